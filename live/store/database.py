@@ -11,13 +11,12 @@ from pathlib import Path
 from ..errors import StoreError
 
 APPLICATION_ID = int.from_bytes(b"Anph")
-FORMAT_VERSION = 1
 BUSY_SECONDS = 5.0
 """How long to wait for another writer."""
 
 # Every `record` is JSON in ASCII, which carries any Python string. See records.py.
 _OWNED = "session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE"
-SCHEMA = (
+_FORMAT_1 = (
     "CREATE TABLE sessions (id TEXT PRIMARY KEY, started_at REAL NOT NULL, spoken_at REAL,"
     " usage TEXT, handle TEXT)",
     f"CREATE TABLE turns ({_OWNED}, id INTEGER, settings TEXT, record TEXT,"
@@ -30,8 +29,12 @@ SCHEMA = (
     f"CREATE TABLE windows ({_OWNED}, number INTEGER, record TEXT, PRIMARY KEY (session, number))",
     f"CREATE TABLE pins ({_OWNED}, key TEXT, record TEXT, PRIMARY KEY (session, key))",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_NOTES = f"notes ({_OWNED}, number INTEGER, record TEXT, PRIMARY KEY (session, number))"
+_FORMAT_2 = (f"CREATE TABLE {_NOTES}",)
+_FORMATS = (_FORMAT_1, _FORMAT_2)
+"""What each format adds to the one before it. A blank file is format 0."""
+FORMAT_VERSION = len(_FORMATS)
 
 _BAD_RECORD = (ValueError, TypeError, LookupError, OverflowError, RecursionError)
 
@@ -60,11 +63,13 @@ def reading(path: Path) -> Generator[sqlite3.Connection]:
         if path.exists():
             with closing(_connect(path, _harmless_mode(path))) as database:
                 database.execute("BEGIN")
-                if not _is_blank(database, path):
+                if version := _format_of(database, path):
+                    if version < 2:  # only a writer migrates, so a reader gets a stand-in
+                        database.execute(f"CREATE TEMP TABLE {_NOTES}")
                     yield database
                     return
         with closing(sqlite3.connect(":memory:")) as database:
-            _create_tables(database)
+            _migrate(database, 0)
             yield database
 
 
@@ -104,17 +109,19 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
     ):
         database.execute(f"PRAGMA {pragma}")
     with transaction(database):
-        if _is_blank(database, path):
+        if (version := _format_of(database, path)) == 0:
             path.chmod(0o600)
-            _create_tables(database)
+        _migrate(database, version)
     # SQLite does not wait its turn for this. Both modes are safe, and the next writer asks again.
     with suppress(sqlite3.OperationalError):
         database.execute("PRAGMA journal_mode = WAL")
 
 
-def _create_tables(database: sqlite3.Connection) -> None:
-    for statement in SCHEMA:
-        database.execute(statement)
+def _migrate(database: sqlite3.Connection, version: int) -> None:
+    """The caller's transaction covers the version too, so no crash leaves half a format."""
+    for number, statements in enumerate(_FORMATS[version:], version + 1):
+        for statement in (*statements, f"PRAGMA user_version = {number}"):
+            database.execute(statement)
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -136,8 +143,8 @@ def _is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & stat.S_IWUSR)
 
 
-def _is_blank(database: sqlite3.Connection, path: Path) -> bool:
-    """Whether nothing is in the file yet. Raises unless it is that, or a store that we can read."""
+def _format_of(database: sqlite3.Connection, path: Path) -> int:
+    """Raises unless the file is blank, or a store that we can read."""
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if application != APPLICATION_ID:
@@ -145,13 +152,15 @@ def _is_blank(database: sqlite3.Connection, path: Path) -> bool:
         # SQLite takes any file of one byte for an empty database.
         if application or version or has_tables or path.stat().st_size == 1:
             raise _foreign(path)
-        return True
+        return 0
+    if version < 1:
+        raise _corrupt(path)
     if version > FORMAT_VERSION:
         raise StoreError(
             f"The store {path} is from a newer version of Antiphon (format {version}; "
             f"this one reads {FORMAT_VERSION}). Upgrade, or use another file."
         )
-    return False
+    return version
 
 
 def _foreign(path: Path) -> StoreError:

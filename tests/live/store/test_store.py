@@ -70,7 +70,7 @@ async def test_the_frozen_sample_of_format_1_reads_back_whole(store):
     assert await recall(store) == REMEMBERED
 
 
-async def test_what_is_written_today_is_still_format_1(store, tmp_path):
+async def test_what_is_written_today_is_format_1_migrated(store, tmp_path):
     def rows(path):
         with closing(sqlite3.connect(path)) as database:
             tables = ("turns", "settings", "calls", "windows", "pins")
@@ -80,6 +80,8 @@ async def test_what_is_written_today_is_still_format_1(store, tmp_path):
 
     await save(store, *CONVERSATION)
     sql(tmp_path / "frozen.db", FROZEN.read_text())
+    await save(Store(tmp_path / "frozen.db"), session_id="other")
+    Store(tmp_path / "frozen.db").delete("other")
     assert rows(store.path) == rows(tmp_path / "frozen.db")
 
 
@@ -254,7 +256,7 @@ def foreign_database(path):
         (lambda path: path.write_text("Dear diary,\n" * 100), "not a database"),
         (lambda path: path.write_text("\n"), "not a database"),
         (foreign_database, "not a database"),
-        (lambda path: sql(path, "PRAGMA user_version = 2"), "newer version"),
+        (lambda path: sql(path, "PRAGMA user_version = 3"), "newer version"),
         (lambda path: path.chmod(0o400), "read-only"),
         (lambda path: path.write_bytes(path.read_bytes()[:10_000]), "corrupt"),
         (lambda path: overwrite(path, 3 * 4096, b"\xff" * 4096), "corrupt"),
