@@ -1,7 +1,8 @@
 """Sound in memory: mono float32 between -1 and 1, and the ways into and out of that form."""
 
+from contextlib import suppress
 from functools import cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,9 @@ Samples: TypeAlias = NDArray[np.float32]
 
 MIC_RATE = 16_000
 SPEAKER_RATE = 24_000
+
+_LOUDEST_FLOAT = 2.0  # decoders and resamplers overshoot 1 a little; more is another scale
+_WANTED = "Give mono sound as PCM16 bytes, an int16 array, or a float array from -1 to 1."
 
 
 @cache
@@ -28,6 +32,36 @@ def from_pcm16(data: bytes | bytearray) -> Samples:
 
 def to_pcm16(samples: Samples) -> bytes:
     return _integers(samples).tobytes()
+
+
+def as_pcm16(data: object) -> bytes:
+    """An application's sound as PCM16. Raises TypeError or ValueError rather than guess."""
+    try:
+        view = memoryview(data)  # pyright: ignore[reportArgumentType]
+    except (TypeError, ValueError):
+        raise TypeError(f"A value of type {type(data).__name__} is not sound. {_WANTED}") from None
+    # NumPy's bytes are as likely to be the samples of an 8-bit file.
+    if view.itemsize == 1 and not isinstance(data, np.ndarray):
+        return view.tobytes()
+    array: NDArray[Any] = np.asarray(view)
+    if array.ndim == 0 or sum(length != 1 for length in array.shape) > 1:
+        raise ValueError(f"An array of shape {array.shape} is not one channel. {_WANTED}")
+    if array.dtype.kind == "i" and array.itemsize == 2:
+        return array.astype("<i2", copy=False).tobytes()
+    if array.dtype.kind != "f":
+        raise TypeError(f"The scale of {array.dtype.name} samples is not known. {_WANTED}")
+    if not (peak := np.abs(array).max(initial=0)) <= _LOUDEST_FLOAT:  # NaN fails this too
+        raise ValueError(f"A float sample of {peak:g} is out of range. {_WANTED}")
+    return to_pcm16(array.astype(np.float32, copy=False))
+
+
+def as_mulaw(data: object) -> bytes:
+    """The same for a µ-law line, where bytes and uint8 arrays are its codes already."""
+    with suppress(TypeError, ValueError):
+        view = memoryview(data)  # pyright: ignore[reportArgumentType]
+        if view.itemsize == 1 and view.ndim == 1:
+            return view.tobytes()
+    return to_mulaw(from_pcm16(as_pcm16(data)))
 
 
 def from_mulaw(data: bytes | bytearray) -> Samples:

@@ -4,9 +4,10 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .errors import AudioError
 from .protocol import AudioHost
@@ -16,6 +17,8 @@ from .samples import (
     MIC_RATE,
     SPEAKER_RATE,
     Samples,
+    as_mulaw,
+    as_pcm16,
     from_mulaw,
     from_pcm16,
     silence,
@@ -31,7 +34,10 @@ _STALL_SECONDS = 0.3  # how overdue the far side's sound may be before it counts
 _LONGEST_PACE_SECONDS = 2.0  # a larger piece is a recording, not a live stream
 _BUFFER_SECONDS = 5  # each way: before the session is active, and for a slow reader
 
-_CODECS = {"pcm16": (2, from_pcm16, to_pcm16), "mulaw": (1, from_mulaw, to_mulaw)}
+_CODECS = {
+    "pcm16": (2, as_pcm16, from_pcm16, to_pcm16),
+    "mulaw": (1, as_mulaw, from_mulaw, to_mulaw),
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class StreamAudio:
             raise AudioError(f"The rate must be from 4000 to 192000 Hz, not {rate}.")
         self.echo_cancellation = echo_cancellation
         self._rate = rate
-        self._width, self._decode, self._encode = _CODECS[encoding]
+        self._width, self._as_bytes, self._decode, self._encode = _CODECS[encoding]
         self._host: AudioHost | None = None
         self._used, self._sessions = False, 0
         self._hung_up = asyncio.Event()
@@ -79,8 +85,12 @@ class StreamAudio:
 
     # The application's side
 
-    def feed(self, data: bytes) -> None:
-        """Take the far side's sound, in a piece of any size."""
+    def feed(self, data: bytes | bytearray | memoryview | NDArray[Any]) -> None:
+        """Take the far side's sound, in a piece of any size: bytes, or an array of samples."""
+        try:
+            data = self._as_bytes(data)
+        except (TypeError, ValueError) as error:
+            raise AudioError(str(error)) from None
         if self._hung_up.is_set():
             return
         self._fed += data
