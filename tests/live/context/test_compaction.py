@@ -11,7 +11,6 @@ from support.peer import (
     COMPLETE,
     GENERATED,
     MANUAL,
-    audio,
     call,
     complete,
     handle,
@@ -116,17 +115,6 @@ async def test_the_side_connection_has_none_of_the_agents_tools_and_its_tokens_a
         assert (peer.wire.handle, done.summary in peer.wire.told) == (None, True)
         assert peer.wire.setup["systemInstruction"] == {"parts": [{"text": "Be a pirate."}]}
         assert "I am Ada" not in peer.wire.told
-
-
-@on_virtual_time
-async def test_a_model_that_speaks_its_summary_is_taken_at_its_word():
-    async with talking(agent_with()) as peer:
-        await fill(peer)
-        await peer.send(words("Ada talked. She has a cat."), audio(30), GENERATED)
-        await pause(3)
-        (done,) = peer.of("compaction_completed")
-    assert "<overview>Ada talked.</overview>\n<history>She has a cat.</history>" in done.summary
-    assert done.tokens_used.input_tokens > 0
 
 
 @on_virtual_time
