@@ -1,4 +1,8 @@
-"""Gets a summary: from the user's function, or from the model itself on a side connection."""
+"""Gets a summary: from the user's function, or from the model itself on a side connection.
+
+A summary replaces its turns for good, so a doubtful one is a failure, which loses nothing.
+From the model only a call counts: its words may as well be a refusal or small talk.
+"""
 
 import asyncio
 import contextlib
@@ -11,9 +15,10 @@ from ..link.socket import Socket
 from ..plan import Plan
 from ..protocol import client
 from ..protocol.server import (
+    Cancellation,
     FunctionCall,
     GenerationComplete,
-    ReplyText,
+    Interruption,
     ServerMessage,
     TurnComplete,
     UnreadableFrame,
@@ -21,7 +26,7 @@ from ..protocol.server import (
 )
 from ..protocol.setup import Declaration, Setup
 from ..protocol.tokens import Tokens
-from .summary import Summary, from_prose
+from .summary import Summary, from_prose, untagged
 from .usage import estimate_tokens
 
 COUNT_WAIT = 2.0
@@ -48,6 +53,8 @@ _SAVE = Declaration(
     },
     background=True,  # such a call closes its own turn, which brings the token count at once
 )
+_REQUEST = f"{{transcript}}\n\nCall {_SAVE.name} now."
+_ASK_AGAIN = f"Words are not saved. Call {_SAVE.name} now, with the summary of that transcript."
 
 
 async def summarize(plan: Plan, transcript: str) -> Summary:
@@ -74,28 +81,36 @@ async def summarize(plan: Plan, transcript: str) -> Summary:
 
 @dataclass(slots=True)
 class _Reply:
-    summary: Summary | None = None
-    spoken: str = ""
+    """The model's answer to one request."""
+
+    overlaps: bool = False
+    """The answer before is still open, so the next interruption and end are that one's."""
     tokens: Tokens = field(default_factory=Tokens)
+    summary: Summary | None = None
+    called: bool = False
     generated: bool = False
     closed: bool = False
-    rejected: str | None = None
+    fault: str | None = None
 
     def take(self, message: ServerMessage) -> None:
         match message:
             case FunctionCall(name=_SAVE.name, args=args):
+                self.called, self.overlaps = True, False
                 title, overview, history = (str(args.get(part) or "") for part in _PARTS)
-                self.summary = Summary(title, overview, history)
-            case ReplyText(text):
-                self.spoken += text
+                if untagged(history):
+                    self.summary = Summary(title, overview, history)
+            case Interruption() | Cancellation() if not self.overlaps:
+                self.fault = "was cut off"
             case GenerationComplete():
-                self.generated = True
+                self.generated, self.overlaps = True, False
             case UsageReport(tokens):
                 self.tokens += tokens
             case TurnComplete(more_to_come, reason, tokens):
-                self.rejected = reason
                 self.tokens += tokens or Tokens()
-                self.closed, self.generated = not more_to_come, False
+                if reason:
+                    self.fault = f"was rejected: {reason}"
+                self.closed = bool(reason) or not (more_to_come or self.overlaps)
+                self.generated = self.overlaps = False
             case _:
                 pass
 
@@ -109,31 +124,41 @@ async def _ask_model(plan: Plan, transcript: str) -> Summary:
         functions=[_SAVE],
         thinking=plan.setup.thinking,
     )
+    may_think_on = len(profile.tool_modes) == 1
     socket = await Socket.open(plan.endpoint, profile.connect_timeout, PING_INTERVAL)
-    reply = _Reply()
     try:
         await socket.set_up(setup.frames()[0], profile.setup_timeout)
-        socket.send(client.prompt(f"{transcript}\n\nCall {_SAVE.name} now."))
-        await _listen(socket, reply, may_think_on=len(profile.tool_modes) == 1)
-    except (LinkError, TimeoutError):
-        if not (reply.summary or reply.generated):
-            raise
+        socket.send(client.prompt(_REQUEST.format(transcript=transcript)))
+        await _listen(socket, reply := _Reply(), may_think_on=may_think_on)
+        if not (reply.called or reply.fault):
+            socket.send(client.prompt(_ASK_AGAIN))
+            reply = _Reply(overlaps=not reply.closed, tokens=reply.tokens)
+            await _listen(socket, reply, may_think_on=may_think_on)
     finally:
         await socket.close()
-    if reply.summary is None and reply.rejected:
-        raise LiveError(f"The model's answer was rejected: {reply.rejected}.")
-    summary = from_prose(reply.spoken) if reply.summary is None else reply.summary
-    return replace(summary, tokens_used=reply.tokens)
+    if reply.fault:
+        raise LiveError(f"The model's answer {reply.fault}.")
+    if not reply.called:
+        raise LiveError(f"The model was asked twice, and did not call {_SAVE.name}.")
+    if reply.summary is None:
+        raise LiveError("The model's summary has no history.")
+    return replace(reply.summary, tokens_used=reply.tokens)
 
 
 async def _listen(socket: Socket, reply: _Reply, *, may_think_on: bool) -> None:
-    async with asyncio.timeout(None) as wait:
-        while not reply.closed:
-            with contextlib.suppress(UnreadableFrame):
-                for message in await socket.receive():
-                    reply.take(message)
-                    if isinstance(message, FunctionCall):
-                        socket.send(client.acknowledgement(message.id, message.name))
-            has_summary = reply.summary or (reply.generated and not may_think_on)
-            if has_summary and wait.when() is None:
-                wait.reschedule(asyncio.get_running_loop().time() + COUNT_WAIT)
+    try:
+        async with asyncio.timeout(None) as wait:
+            while not reply.closed:
+                with contextlib.suppress(UnreadableFrame):
+                    for message in await socket.receive():
+                        reply.take(message)
+                        if isinstance(message, FunctionCall):
+                            socket.send(client.acknowledgement(message.id, message.name))
+                answered = reply.called or reply.fault or (reply.generated and not may_think_on)
+                if answered and wait.when() is None:
+                    wait.reschedule(asyncio.get_running_loop().time() + COUNT_WAIT)
+    except TimeoutError:
+        pass  # only the count is missing
+    except LinkError:
+        if not reply.called:  # a call comes in one frame, so a later drop has not cut it
+            raise

@@ -16,19 +16,19 @@ class Summary:
     tokens_used: Tokens = field(default_factory=Tokens)
 
     def __bool__(self) -> bool:
-        return bool(_untagged(self.overview + self.history))
+        return bool(untagged(self.overview + self.history))
 
     def __str__(self) -> str:
         parts = {"checkpoint_title": self.title, "overview": self.overview, "history": self.history}
-        return "\n".join(f"<{tag}>{_untagged(text)}</{tag}>" for tag, text in parts.items())
+        return "\n".join(f"<{tag}>{untagged(text)}</{tag}>" for tag, text in parts.items())
 
 
 def from_prose(text: str) -> Summary:
-    """The first sentence is the overview."""
-    first, *rest = re.split(r"(?<=[.!?])\s+", _untagged(text), maxsplit=1)
+    """Plain text from an application's own summariser. The first sentence is the overview."""
+    first, *rest = re.split(r"(?<=[.!?])\s+", untagged(text), maxsplit=1)
     return Summary("The conversation so far", first, "".join(rest))
 
 
-def _untagged(text: str) -> str:
+def untagged(text: str) -> str:
     """The tags are ours to write: a model's or a user's must not open or close a part."""
     return _OUR_TAGS.sub(" ", text).strip()
