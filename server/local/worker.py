@@ -107,11 +107,23 @@ class Worker:
             self._answers.flush()
 
 
-def _read_requests(requests: SimpleQueue[Any]) -> None:
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the parent's two pipes off the standard streams, which any library may touch.
+
+    On Windows, a library that inspects standard input as it loads hangs while a thread reads it.
+    """
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)  # what a library prints must not end up among the answers
+    return requests, answers
+
+
+def _read_requests(pipe: BinaryIO, requests: SimpleQueue[Any]) -> None:
     """The pipe closes however the parent ends, even by `kill -9`, and this process follows."""
     with suppress(EOFError, pickle.UnpicklingError):
-        while header := sys.stdin.buffer.read(HEADER_BYTES):
-            requests.put(pickle.loads(sys.stdin.buffer.read(int.from_bytes(header))))
+        while header := pipe.read(HEADER_BYTES):
+            requests.put(pickle.loads(pipe.read(int.from_bytes(header))))
     _thread.interrupt_main(signal.SIGTERM)  # lets a download remove its partial file
     requests.put(None)
     time.sleep(CLEAN_UP_SECONDS)
@@ -121,10 +133,10 @@ def _read_requests(requests: SimpleQueue[Any]) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda _signal, _frame: sys.exit())
-    worker = Worker(os.fdopen(os.dup(1), "wb"))
-    os.dup2(2, 1)  # what a library prints must not end up among the answers
+    from_parent, to_parent = _take_pipes()
+    worker = Worker(to_parent)
     requests = SimpleQueue[Any]()
-    threading.Thread(target=_read_requests, args=[requests], daemon=True).start()
+    threading.Thread(target=_read_requests, args=[from_parent, requests], daemon=True).start()
     with suppress(SystemExit):
         while request := requests.get():
             worker.handle(*request)

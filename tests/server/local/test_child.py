@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from antiphon.server.errors import ServerError
-from antiphon.server.local import LocalModel, child
+from antiphon.server.local import LocalModel, child, synthesize
 from antiphon.server.local.child import Child
 
 PARENT = """
@@ -60,6 +60,18 @@ async def test_the_applications_modules_do_not_shadow_the_childs(tmp_path, monke
         with pytest.raises(ServerError, match="failed to load"):
             await running.call("load")
     assert workers() == []
+
+
+async def test_libraries_load_with_no_pipe_on_standard_input(tmp_path, monkeypatch):
+    """On Windows, one that looks at standard input would wait for the thread that reads it."""
+    (tmp_path / "piper.py").write_text(
+        "import os\n"
+        "empty = os.path.samestat(os.fstat(0), os.stat(os.devnull))\n"
+        "raise RuntimeError('no input' if empty else 'a pipe')"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(ServerError, match="no input"):
+        await synthesize(["Hello."])
 
 
 async def test_the_childs_death_is_an_error_and_not_a_hang():
