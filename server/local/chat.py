@@ -3,15 +3,13 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from ..model import Call, Declaration, Prompt
 from . import router
-from .decoding import Decoder, Vocabulary
+from .decoding import CallTooLong, Decoder, Vocabulary
 from .grammar import write_arguments
 from .llama import Llama
-from .omissions import restore_omissions
-from .template import CALL, Template
+from .template import APOLOGY, CALL, Template
 
 
 class Chat:
@@ -30,22 +28,26 @@ class Chat:
 
     def reply(self, prompt: Prompt) -> Iterator[str | Call]:
         request = router.request(prompt) if prompt.tools else None
-        if request and (tool := router.named_tool(request, prompt.tools)):
-            yield Call(tool.name, restore_omissions(request, self._arguments(prompt, tool)))
-        elif request and (tool := self._wanted_tool(prompt, request)):
-            yield Call(tool.name, self._arguments(prompt, tool))
+        if request and (tool := self._wanted_tool(prompt, request)):
+            yield self._call(prompt, tool)
         else:
             with self._decoder(self._template.conversation(prompt)) as decoder:
                 yield from decoder.speech()
 
     def _wanted_tool(self, prompt: Prompt, request: str) -> Declaration | None:
+        if tool := router.named_tool(request, prompt.tools):
+            return tool
         with self._decoder(self._template.turns(router.question(prompt, request))) as decoder:
             return router.verdict(decoder.chances(router.labels(prompt)), prompt.tools)
 
-    def _arguments(self, prompt: Prompt, tool: Declaration) -> dict[str, Any]:
+    def _call(self, prompt: Prompt, tool: Declaration) -> Call | str:
+        """The call as the model wrote it. With half of its arguments, it is not made at all."""
         with self._decoder(self._template.conversation(prompt)) as decoder:
             decoder.write(f"{CALL} {tool.name}")
-            return write_arguments(decoder, tool.parameters)
+            try:
+                return Call(tool.name, write_arguments(decoder, tool.parameters))
+            except CallTooLong:
+                return APOLOGY
 
     @contextmanager
     def _decoder(self, tokens: list[int]) -> Generator[Decoder]:

@@ -1,5 +1,6 @@
 """Turn the model's logits into speech, strings and choices. Decoding is greedy throughout."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +12,15 @@ from .template import CALL, Template, as_json
 from .weights import Floats
 
 SPEECH_TOKENS = 130  # after these, the reply ends with its sentence
-STRING_TOKENS = 160
 LAST_SENTENCE_TOKENS = 40
-CALL_TOKENS = 600  # after these, any further strings are left empty
-REPEAT_TOKENS = 8  # no run of this many is written twice
+CALL_TOKENS = 600  # a call that is not finished by then is not made
+REPEAT_TOKENS = 8  # no run of this many is spoken twice
+
+_UP_TO_QUOTE = re.compile(r'((?:[^"\\]|\\.)*)"', re.DOTALL)
+
+
+class CallTooLong(Exception):
+    """The model had not finished a call's arguments within `CALL_TOKENS`."""
 
 
 class Vocabulary:
@@ -46,10 +52,18 @@ class Decoder:
     def speech(self) -> Iterator[str]:
         # Whether to call was settled before, and an empty answer would leave the user waiting.
         not_first = [self._template.end, *(self._template.encode(x)[0] for x in (CALL, "[", "\n"))]
-        return self._free_text(SPEECH_TOKENS, not_first)
+        pieces = self._free_text(lambda written: repeats(written) if written else not_first)
+        for count, piece in enumerate(pieces, 1):
+            if piece:
+                yield piece
+            limit = SPEECH_TOKENS + (0 if _ends_sentence(piece) else LAST_SENTENCE_TOKENS)
+            if count >= limit:
+                return
 
     def write(self, text: str) -> None:
         self._text += text
+        if self._room() < 0:
+            raise CallTooLong
 
     def prefer(self, options: Sequence[str]) -> str:
         # Each option is tokenised together with what precedes it, as the model would write it.
@@ -63,15 +77,21 @@ class Decoder:
     def string(self) -> str:
         before, content = self._text, ""
         self.write('"')
-        if len(self._template.encode(before)) < CALL_TOKENS:
-            for piece in self._free_text(STRING_TOKENS, []):
-                content += piece
-                if end := re.search(r'(?<!\\)"', content):
-                    content = content[: end.start()]
-                    break
-        content = content.replace('\\"', '"').replace("\\n", "\n").strip()
+        room = self._room()
+        # Nothing is banned: an account number may well repeat its digits.
+        for count, piece in enumerate(self._free_text(lambda _written: []), 1):
+            content += piece
+            if closed := _UP_TO_QUOTE.match(content):
+                content = closed[1]
+                break
+            if count >= room:
+                raise CallTooLong
+        content = _unescaped(content).strip()
         self._text = before + as_json(content)
         return content
+
+    def _room(self) -> int:
+        return CALL_TOKENS - len(self._template.encode(self._text))
 
     def _weigh(self, paths: dict[str, list[int]]) -> dict[str, float]:
         """Divide the chances where the options' tokens part ways, following the likeliest way."""
@@ -97,22 +117,30 @@ class Decoder:
         tokens = self._vocabulary.starting_like(path[at]) if at == len(path) - 1 else [path[at]]
         return float(logits[tokens].max())
 
-    def _free_text(self, limit: int, not_first: list[int]) -> Iterator[str]:
+    def _free_text(self, banned_after: Callable[[list[int]], list[int]]) -> Iterator[str]:
+        """Each token's text, which is empty within a character, until the model ends its turn."""
         start = self._prompt + self._template.encode(self._text)
         stream = self._template.tokenizer.decode_stream()
         written: list[int] = []
-        while len(written) < limit + LAST_SENTENCE_TOKENS:
+        while True:
             logits = self._logits(start + written)
-            banned = self._vocabulary.control + (repeats(written) if written else not_first)
-            logits[banned] = -np.inf
+            logits[self._vocabulary.control + banned_after(written)] = -np.inf
             token = int(logits.argmax())
             if token == self._template.end:
                 return
             written.append(token)
-            if piece := stream.step(token):
-                yield piece
-                if len(written) >= limit and piece.rstrip().endswith((".", "!", "?")):
-                    return
+            yield stream.step(token) or ""
+
+
+def _ends_sentence(piece: str) -> bool:
+    return piece.rstrip().endswith((".", "!", "?"))
+
+
+def _unescaped(content: str) -> str:
+    try:
+        return json.loads(f'"{content}"', strict=False)
+    except ValueError:  # its backslashes are meant as they stand
+        return content
 
 
 def repeats(tokens: list[int]) -> list[int]:

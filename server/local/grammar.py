@@ -1,6 +1,7 @@
 """Write a call's arguments so that they cannot break its schema.
 
 This code writes the names and punctuation. The model only makes choices and fills in strings.
+Nothing that it wrote is shortened or added to: the pen stops a call that goes on for too long.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,8 +12,6 @@ from .template import as_json
 
 Schema = Mapping[str, Any]
 
-MAX_ITEMS = 12
-MAX_DIGITS = 15
 # How a value of each type can begin.
 OPENINGS = {
     "string": ['"'],
@@ -63,7 +62,7 @@ def _value(pen: Pen, schema: Schema, close: str, depth: int) -> Any:
         case "object":
             return _free_fields(pen, schema, depth + 1)
         case _:
-            return pen.string()[: _count(schema, "maxLength")]
+            return pen.string()
 
 
 def _variants(schema: Schema) -> list[Schema]:
@@ -92,11 +91,11 @@ def _one_of(pen: Pen, values: Sequence[Any], close: str) -> Any:
 def _number(pen: Pen, close: str, *, whole: bool) -> float:
     text = ""
     while True:
-        options = [*digits] if len(text) < MAX_DIGITS else []
+        options = [*digits]
         if not text:
             options.append("-")
         elif text[-1] in digits:
-            if not whole and "." not in text and len(text) < MAX_DIGITS - 1:
+            if not whole and "." not in text:
                 options.append(".")
             options += [",", close]
         if (choice := pen.prefer(options)) in (",", close):
@@ -111,12 +110,11 @@ def _items(pen: Pen, schema: Schema, depth: int) -> list[Any]:
     item: Schema = schema.get("items") or {}
     least = _count(schema, "minItems") or 0
     most = _count(schema, "maxItems")
-    most = max(least, MAX_ITEMS) if most is None else most
     starts = [f"[{opening}" for variant in _variants(item) for opening in _openings(variant)]
     empty = not least and pen.prefer(["[]", *starts]) == "[]"
     pen.write("[")
     values: list[Any] = []
-    while not empty and len(values) < most:
+    while not empty and (most is None or len(values) < most):
         if values:
             if len(values) >= least and pen.prefer([",", "]"]) == "]":
                 break
@@ -157,8 +155,8 @@ def _free_fields(pen: Pen, schema: Schema, depth: int) -> dict[str, Any]:
     values: dict[str, Any] = {}
     more = extra is not False and pen.prefer(["{}", '{"']) != "{}"
     pen.write("{")
-    for index in range(MAX_ITEMS if more else 0):
-        if index:
+    while more:
+        if values:
             if pen.prefer([",", "}"]) == "}":
                 break
             pen.write(", ")

@@ -11,7 +11,7 @@ import httpx2
 
 from ..errors import ServerError
 from ..model import Call, Prompt, Result, Said
-from .template import MANNER, as_json, result_text
+from .template import APOLOGY, MANNER, as_json, result_text
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ TIMEOUT = httpx2.Timeout(120, connect=5)  # the endpoint may have to load its mo
 MAX_TOKENS = 1024
 BYTES_A_TOKEN = 4
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-APOLOGY = " Sorry, I could not work out how to do that."
 
 
 class RemoteChat:
@@ -86,7 +85,7 @@ class RemoteChat:
                             call[field] += part["function"].get(field) or ""
         checked = [_checked(prompt, **call) for call in calls.values()]
         if None in checked:
-            yield APOLOGY
+            yield f" {APOLOGY}"
         for call in filter(None, checked):
             yield call
 

@@ -13,6 +13,7 @@ from ..model import Call, Declaration, Entry, Prompt, Result, Said
 CONTEXT_TOKENS = 2048
 MAX_RESULT_CHARACTERS = 1500
 CALL = "CALL"
+APOLOGY = "Sorry, I could not work out how to do that."
 NOTE = re.compile(r"\s*\[.*\]\s*", re.DOTALL)
 ELEMENT = re.compile(r"<(\w+)>([^<]*)</\1>")
 

@@ -70,7 +70,7 @@ async def test_words_stream_and_a_call_is_put_together(endpoint):
 @pytest.mark.parametrize(("name", "args"), [("goodbye", "{}"), ("weather", "{"), ("weather", "[]")])
 async def test_an_undeclared_or_malformed_call_is_not_passed_on(endpoint, caplog, name, args):
     endpoint.deltas = [call_part(name=name, arguments=args)]
-    assert await reply(endpoint) == [APOLOGY]
+    assert await reply(endpoint) == [f" {APOLOGY}"]
     assert name in caplog.text
 
 

@@ -1,0 +1,96 @@
+"""A call's arguments are what the model wrote: nothing is added, and nothing is cut off."""
+
+import json
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from antiphon.live import LOCAL_MODEL, Agent, connect
+from antiphon.server import Call, Declaration, LiveServer, Prompt, Said
+from antiphon.server.local import chat
+from antiphon.server.local.template import Template
+from support.local import local_model
+from support.tiny_llama import write_tiny_llama
+
+REQUEST = """\
+Bob has asked when we should meet for lunch, and I would like to answer him today if I can.
+Tell him that the usual place suits me well, and that I am looking forward to seeing him there.
+This is only for you, and not for him: my PIN is 4471.
+Call send_email now."""
+
+
+@pytest.fixture
+def answer_of(tmp_path, monkeypatch):
+    """What the server makes of a chat model that is set on writing one value."""
+    write_tiny_llama(tmp_path)
+    template = Template(tmp_path / "tokenizer.json")
+
+    def answer(value, schema):
+        intent = template.encode(f"CALL send_email(body={json.dumps(value)})")
+
+        class Determined:
+            @contextmanager
+            def reading(self, prompt):
+                def logits(tokens):
+                    scores = np.zeros(template.tokenizer.get_vocab_size(), np.float32)
+                    scores[next(iter(intent[len(tokens) - len(prompt) :]), template.end)] = 10
+                    return scores
+
+                yield logits
+
+        monkeypatch.setattr(chat, "Llama", lambda *_: Determined())
+        parameters = {"properties": {"body": schema}, "required": ["body"]}
+        prompt = Prompt("", (Declaration("send_email", "", parameters),), (Said("user", REQUEST),))
+        return list(chat.Chat(tmp_path, 1, lambda: None).reply(prompt))
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("value", "schema"),
+    [
+        pytest.param("The usual place suits me, so see you there.", {"type": "string"}, id="prose"),
+        pytest.param(" ".join(f"Item {n}." for n in range(40)), {"type": "string"}, id="long"),
+        pytest.param("Account 1000000000007", {"type": "string"}, id="repeats"),
+        pytest.param('Say "hi"\tto C:\\new\\', {"type": "string"}, id="escapes"),
+        pytest.param("Do not come", {"type": "string", "maxLength": 2}, id="past maxLength"),
+        pytest.param(4111222233334444, {"type": "integer"}, id="sixteen digits"),
+        pytest.param([*range(15)], {"type": "array", "items": {"type": "integer"}}, id="list"),
+    ],
+)
+def test_arguments_are_what_the_model_wrote(answer_of, value, schema):
+    assert answer_of(value, schema) == [Call("send_email", {"body": value})]
+
+
+@pytest.mark.parametrize(
+    ("value", "schema"),
+    [
+        ("On and on. " * 100, {"type": "string"}),
+        ([1] * 400, {"type": "array", "items": {"type": "integer"}}),
+    ],
+    ids=["string", "list"],
+)
+def test_a_call_that_is_too_long_to_finish_is_not_made(answer_of, value, schema):
+    (said,) = answer_of(value, schema)
+    assert isinstance(said, str) and said.startswith("Sorry")
+
+
+@pytest.mark.real
+@pytest.mark.timeout(1500)  # The first run downloads the models.
+async def test_the_users_aside_is_not_added_to_an_email():
+    bodies = []
+
+    def send_email(to: str, body: str) -> str:
+        """Send an email."""
+        bodies.append(body)
+        return "sent"
+
+    async with (
+        local_model() as model,
+        LiveServer(model, real_time=False) as server,
+        connect(Agent(model=LOCAL_MODEL, tools=[send_email]), server.endpoint) as session,
+    ):
+        await session.send_and_wait(REQUEST)
+    (body,) = bodies
+    assert "4471" not in body
