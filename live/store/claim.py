@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import StoreError
+from .uri import uri_of
 
 PATIENCE_SECONDS = 0.1
 """Long enough for `is_claimed` to finish its look."""
@@ -43,7 +44,7 @@ class Claim:
 
 
 def is_claimed(store: Path, session_id: str) -> bool:
-    uri = f"{_lock_file(store, session_id).as_uri()}?mode=ro"
+    uri = uri_of(_lock_file(store, session_id), "ro")
     try:
         with closing(sqlite3.connect(uri, uri=True, timeout=0)) as lock:
             lock.execute("PRAGMA schema_version")

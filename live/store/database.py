@@ -4,15 +4,19 @@ import os
 import sqlite3
 import stat
 import threading
+import time
 from collections.abc import Generator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import StoreError
+from .uri import uri_of
 
 APPLICATION_ID = int.from_bytes(b"Anph")
 BUSY_SECONDS = 5.0
-"""How long to wait for another writer."""
+"""How long to wait for one other writer, or for a reader that holds up an erasure."""
+QUEUE_SECONDS = 120.0
+"""How long to wait for a turn among many writers, so long as they are getting theirs."""
 
 # Every `record` is JSON in ASCII, which carries any Python string. See records.py.
 _OWNED = "session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE"
@@ -60,6 +64,7 @@ def explained(path: Path) -> Generator[None]:
 def reading(path: Path) -> Generator[sqlite3.Connection]:
     """One consistent view. A store that does not exist yet reads as an empty one."""
     with explained(path):
+        _refuse_share(path)
         if path.exists():
             with closing(_connect(path, _harmless_mode(path))) as database:
                 database.execute("BEGIN")
@@ -96,8 +101,36 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Generator[None]:
     with database:
-        database.execute("BEGIN IMMEDIATE")
+        _wait_for_turn(database)
         yield
+
+
+def empty_log(database: sqlite3.Connection) -> bool:
+    """Overwrite the file's old pages and drop the log's. False if a reader still needs them."""
+    # Writers stand still during each try, so the tries are short.
+    database.execute("PRAGMA busy_timeout = 100")
+    deadline = time.monotonic() + BUSY_SECONDS
+    while busy := database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    database.execute(f"PRAGMA busy_timeout = {round(BUSY_SECONDS * 1000)}")
+    return not busy
+
+
+def _wait_for_turn(database: sqlite3.Connection) -> None:
+    """SQLite's writers do not queue: they poll, and in a crowd some are unlucky for long."""
+    deadline = time.monotonic() + QUEUE_SECONDS
+    while True:
+        commits = database.execute("PRAGMA data_version").fetchone()
+        try:
+            database.execute("BEGIN IMMEDIATE")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            if database.execute("PRAGMA data_version").fetchone() == commits:
+                raise
 
 
 def _prepare(database: sqlite3.Connection, path: Path) -> None:
@@ -108,10 +141,11 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
         "secure_delete = ON",
     ):
         database.execute(f"PRAGMA {pragma}")
-    with transaction(database):
-        if (version := _format_of(database, path)) == 0:
-            path.chmod(0o600)
-        _migrate(database, version)
+    if database.execute("PRAGMA user_version").fetchone() != (FORMAT_VERSION,):
+        with transaction(database):
+            if (version := _format_of(database, path)) == 0:
+                path.chmod(0o600)
+            _migrate(database, version)
     # SQLite does not wait its turn for this. Both modes are safe, and the next writer asks again.
     with suppress(sqlite3.OperationalError):
         database.execute("PRAGMA journal_mode = WAL")
@@ -125,8 +159,18 @@ def _migrate(database: sqlite3.Connection, version: int) -> None:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?mode={mode}"
+    uri = uri_of(path.resolve(), mode)
     return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+def _refuse_share(path: Path) -> None:
+    """SQLite's log needs memory that all writers share, so two computers would ruin the file."""
+    drive = path.resolve().drive
+    if drive.startswith("\\\\") and not drive.endswith(":"):
+        raise StoreError(
+            f"The store {path} is on a network share, where it could be corrupted. "
+            "Use a file on this computer's own disk."
+        )
 
 
 def _harmless_mode(path: Path) -> str:

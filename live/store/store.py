@@ -10,9 +10,10 @@ from typing import Self
 from ...tools import ToolCall
 from ..context.memory import Window
 from ..context.usage import Usage
+from ..errors import StoreError
 from ..turns.turn import Turn
 from .claim import Claim, is_claimed
-from .database import explained, open_for_writing, reading, transaction
+from .database import empty_log, explained, open_for_writing, reading, transaction
 from .records import checked, load
 from .rows import Rows, abandoned
 
@@ -107,14 +108,21 @@ class Store:
             )
 
     def delete(self, session_id: str) -> None:
-        """Erase a session. One that is in use is refused."""
+        """Erase a session from the file and its log, or raise. One that is in use is refused."""
         with reading(self.path) as database:
             Rows(database, session_id).require()
         with explained(self.path), closing(open_for_writing(self.path)) as database:
+            rows = Rows(database, session_id)
             with transaction(database):
                 Claim(self.path, session_id).remove()
-                Rows(database, session_id).delete()
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds the words too
+                rows.delete()
+            if not empty_log(database):
+                with transaction(database):
+                    rows.create()  # empty and unlisted, for the next try to find
+                raise StoreError(
+                    f"The words of session {session_id!r} are still on the disk, because another "
+                    f"program is reading {self.path}. Delete it again when that has finished."
+                )
 
 
 def _title(record: str | None) -> str:
