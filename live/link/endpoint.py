@@ -3,11 +3,13 @@
 import asyncio
 import inspect
 import os
+import re
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from ssl import SSLContext
 from typing import Any, Literal, TypeAlias, cast
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ..errors import ConfigurationError, NoEndpoint
 from ..protocol.profiles import Platform
@@ -17,6 +19,9 @@ Token: TypeAlias = str | Callable[[], str | Awaitable[str]]
 
 _GEMINI = "wss://generativelanguage.googleapis.com/ws/google.ai.generativelanguage"
 _VERTEX_PATH = "/ws/google.cloud.aiplatform.v1beta1.LlmBidiService/BidiGenerateContent"
+_TOKEN_PREFIX = "auth_tokens/"
+_VERTEX_LOCATION = "us-central1"  # Google's own default, "global", lacks the Live models
+_SECRET_PARAMETER = re.compile(r"(?:^|&)[^=&]*(?:key|token|secret|password)=([^&]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -33,7 +38,7 @@ class Endpoint:
     proxy: str | Literal[True] | None = True
     """True follows the system's settings, and None connects directly."""
     ssl: SSLContext | None = field(default=None, compare=False)
-    """By default the system's authorities are trusted, or those in SSL_CERT_FILE."""
+    """By default the system's authorities are trusted, or those in SSL_CERT_FILE or _DIR."""
 
     def __post_init__(self) -> None:
         try:
@@ -43,6 +48,9 @@ class Endpoint:
             valid = False
         if not valid:
             raise ConfigurationError("The URL must look like ws://host:port or wss://host/path.")
+        if _is_token(self.api_key):
+            object.__setattr__(self, "token", self.token or self.api_key)
+            object.__setattr__(self, "api_key", None)
 
     @classmethod
     def gemini(
@@ -54,7 +62,7 @@ class Endpoint:
             return cls(url + "Constrained", token=token)
         if not (api_key := api_key or _key_from_env()):
             raise ConfigurationError("No API key: set GEMINI_API_KEY, or pass `api_key`.")
-        return cls(url, api_key)
+        return cls(url + "Constrained" if _is_token(api_key) else url, api_key)
 
     @classmethod
     def vertex(
@@ -67,9 +75,10 @@ class Endpoint:
     ) -> "Endpoint":
         """Vertex AI, with a token, a key (express mode) or Google's default credentials."""
         if api_key:
-            return cls(f"wss://{_vertex_host('global')}{_VERTEX_PATH}", api_key, platform="vertex")
+            url = f"wss://{_vertex_host(location or 'global')}{_VERTEX_PATH}"
+            return cls(url, api_key, platform="vertex", location=location)
         project = project or os.environ.get("GOOGLE_CLOUD_PROJECT")
-        location = location or os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
+        location = location or os.environ.get("GOOGLE_CLOUD_LOCATION") or _VERTEX_LOCATION
         if not project:
             raise ConfigurationError("No project: set GOOGLE_CLOUD_PROJECT, or pass `project`.")
         return cls(
@@ -84,11 +93,15 @@ class Endpoint:
     def from_env(cls) -> "Endpoint":
         if url := os.environ.get("ANTIPHON_URL"):
             return cls(url)
+        # As in Google's SDK: the switch outranks a key, and so does a project or a location.
+        get = os.environ.get
+        switch = get("GOOGLE_GENAI_USE_ENTERPRISE", get("GOOGLE_GENAI_USE_VERTEXAI", ""))
+        if switch.lower() in ("1", "true"):
+            if get("GOOGLE_CLOUD_PROJECT") or get("GOOGLE_CLOUD_LOCATION"):
+                return cls.vertex()
+            return cls.vertex(api_key=get("GOOGLE_API_KEY") or get("GEMINI_API_KEY"))
         if key := _key_from_env():
             return cls.gemini(key)
-        switches = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
-        if any(os.environ.get(name, "").lower() in ("1", "true") for name in switches):
-            return cls.vertex()
         raise NoEndpoint(
             "No endpoint: set GEMINI_API_KEY, or run `antiphon serve` and set ANTIPHON_URL."
         )
@@ -137,12 +150,19 @@ async def headers_for(endpoint: Endpoint) -> dict[str, str]:
 
 
 def secrets_in(endpoint: Endpoint, headers: dict[str, str]) -> list[str]:
-    """Every string that must be kept out of logs and errors, the longest first."""
+    """Every string that must be kept out of events, logs and errors, the longest first."""
     parts = urlsplit(endpoint.url)
-    in_url = [value for name, value in parse_qsl(parts.query) if name in ("key", "access_token")]
+    in_url = [*_SECRET_PARAMETER.findall(parts.query), parts.password or ""]
     in_headers = [headers.get("x-goog-api-key"), headers.get("Authorization", "").partition(" ")[2]]
-    found = [*in_url, *(quote(value, safe="") for value in in_url), *in_headers, parts.password]
+    found = {*in_url, *map(unquote, in_url), *in_headers}
+    if parts.password:  # as it goes in the Authorization header
+        found.add(b64encode(unquote(f"{parts.username}:{parts.password}").encode()).decode())
+    found |= {secret.removeprefix(_TOKEN_PREFIX) for secret in found if secret}
     return sorted(filter(None, found), key=len, reverse=True)
+
+
+def _is_token(api_key: str | None) -> bool:
+    return (api_key or "").lstrip().startswith(_TOKEN_PREFIX)
 
 
 def _key_from_env() -> str | None:

@@ -3,11 +3,9 @@
 import asyncio
 import contextlib
 import logging
-import os
 import ssl
 from collections import deque
-from functools import cache
-from typing import cast
+from typing import Any, cast
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import broadcast
@@ -18,6 +16,8 @@ from ..protocol.closes import classify
 from ..protocol.server import ServerMessage, SetupComplete, UnreadableFrame, decode
 from ..tap import Tap
 from .endpoint import Endpoint, address_of, headers_for, secrets_in
+from .redaction import Redactor
+from .route import proxy_for, trusted_authorities
 
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_UNSENT_BYTES = 64 * 2**20
@@ -46,18 +46,15 @@ class _NoDebug(logging.LoggerAdapter[logging.Logger]):
         return level > logging.DEBUG and super().isEnabledFor(level)
 
 
-@cache
-def _trusting(*_environment: str | None) -> ssl.SSLContext:
-    """Loading the authorities takes longer than a reconnect may, so it is done once."""
-    return ssl.create_default_context()
-
-
 class Socket:
-    def __init__(self, connection: _Connection, secrets: list[str], tap: Tap | None) -> None:
+    def __init__(
+        self, connection: _Connection, endpoint: Endpoint, redactor: Redactor, tap: Tap | None
+    ) -> None:
         self.sent = 0
         """Messages so far, which is also the next one's index."""
         self._connection = connection
-        self._secrets = secrets
+        self._endpoint = endpoint
+        self._redactor = redactor
         self._tap = tap
         self._stage: Stage = "setup"
         self._why_aborted = ""
@@ -68,16 +65,17 @@ class Socket:
         cls, endpoint: Endpoint, timeout: float, ping_interval: float, tap: Tap | None = None
     ) -> "Socket":
         headers = await _credentials(endpoint, timeout)
-        secrets = secrets_in(endpoint, headers)
+        redactor = Redactor(secrets_in(endpoint, headers))
         tls = None
         if endpoint.url.lower().startswith("wss"):
-            settings = map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
-            tls = endpoint.ssl or _trusting(*settings)
+            tls = endpoint.ssl or trusted_authorities()
+        through: dict[str, Any] = {"proxy": proxy_for(endpoint)}
+        if str(through["proxy"]).startswith("https:"):
+            through["proxy_ssl"] = trusted_authorities()
         try:
             connection = await _Connect(
                 endpoint.url,
                 additional_headers=headers,
-                proxy=endpoint.proxy,
                 ssl=tls,
                 compression=None,
                 open_timeout=timeout,
@@ -88,13 +86,14 @@ class Socket:
                 max_queue=None,  # the reader never waits, and a close must not stall behind it
                 logger=_NoDebug(logging.getLogger("websockets.client")),
                 create_connection=_Connection,
+                **through,
             )
         except (OSError, WebSocketException, ImportError) as error:
             status = error.response.status_code if isinstance(error, InvalidStatus) else None
-            what = _redacted(_describe(error, status, timeout, secure=tls is not None), secrets)
+            what = redactor.reason(_describe(error, status, timeout, secure=tls is not None))
             message = f"Could not connect to {address_of(endpoint)}: {what}"
             raise LinkError(message, stage="connect", code=status) from None
-        return cls(cast(_Connection, connection), secrets, tap)
+        return cls(cast(_Connection, connection), endpoint, redactor, tap)
 
     @property
     def silent_for(self) -> float:
@@ -134,7 +133,7 @@ class Socket:
 
     async def receive(self) -> list[ServerMessage]:
         try:
-            frame = await self._connection.recv(decode=False)
+            frame = self._redactor.frame(await self._connection.recv(decode=False))
         except ConnectionClosed as closed:
             raise self._failure(closed) from None
         if self._tap:
@@ -155,8 +154,9 @@ class Socket:
             async with asyncio.timeout(CLOSE_TIMEOUT):
                 await self._connection.close()
                 while True:
+                    frame = self._redactor.frame(await self._connection.recv(decode=False))
                     with contextlib.suppress(UnreadableFrame):
-                        unread += decode(await self._connection.recv(decode=False))
+                        unread += decode(frame)
         except (ConnectionClosed, TimeoutError):
             return unread
         finally:
@@ -165,13 +165,13 @@ class Socket:
     def _failure(self, closed: ConnectionClosed) -> LinkError:
         frame = closed.rcvd
         code, reason = (frame.code, frame.reason) if frame else (1006, "")
-        reason = _redacted(reason, self._secrets)
+        reason = self._redactor.reason(reason)
         if self._tap:
             self._tap.socket_closed(code, reason)
         when = "during setup" if self._stage == "setup" else "while active"
         if frame:
             said = f"The server closed the connection {when} ({code}): {reason or 'no reason'}"
-            message = f"{said.rstrip('.')}. {classify(code, reason).cure}".strip()
+            message = f"{said.rstrip('.')}. {_cure(self._endpoint, code, reason)}".strip()
         else:
             why = self._why_aborted or (closed.sent and closed.sent.reason)
             message = f"The connection dropped {when}{f': {why}' if why else ''}."
@@ -188,8 +188,23 @@ async def _credentials(endpoint: Endpoint, timeout: float) -> dict[str, str]:
     except LiveError:
         raise
     except Exception as error:
-        what = f"no answer within {timeout:g} s" if type(error) is TimeoutError else repr(error)
-        raise LinkError(f"Could not get credentials: {what}.", stage="credentials") from error
+        # Its text may hold a secret. The application finds the error itself in `__context__`.
+        what = type(error).__name__
+        if type(error) is TimeoutError:
+            what = f"no answer within {timeout:g} s"
+        elif type(error).__module__.startswith("google.auth"):
+            what += ". Check them, or run `gcloud auth application-default login`"
+        raise LinkError(f"Could not get credentials: {what}.", stage="credentials") from None
+
+
+def _cure(endpoint: Endpoint, code: int, reason: str) -> str:
+    if "publisher model" not in reason.lower():
+        return classify(code, reason).cure
+    # The reason is usually cut off before it says what is wrong.
+    return (
+        f"Vertex AI does not serve this model in the location {endpoint.location or 'global'}. "
+        "Choose another `model`, or another `location` or GOOGLE_CLOUD_LOCATION."
+    )
 
 
 def _describe(error: Exception, status: int | None, timeout: float, *, secure: bool) -> str:
@@ -197,8 +212,11 @@ def _describe(error: Exception, status: int | None, timeout: float, *, secure: b
         return f"the handshake was refused with HTTP {status}. {classify(status, '').cure}".strip()
     if isinstance(error, TimeoutError):
         return f"no handshake within {timeout:g} s. Check the URL and any proxy."
+    if isinstance(error, ImportError):
+        return "a SOCKS proxy needs an extra. In Antiphon's folder, run: pip install '.[socks]'"
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"{error.verify_message}. To trust its certificate, set SSL_CERT_FILE."
+        why = getattr(error, "verify_message", error)  # the system's store does not always set it
+        return f"{why}. To trust its certificate, set SSL_CERT_FILE."
     if isinstance(error, InvalidProxy):  # its own text has the proxy's password
         return f"the proxy's address is not valid: {error.msg}."
     if isinstance(error, ConnectionRefusedError):
@@ -206,11 +224,3 @@ def _describe(error: Exception, status: int | None, timeout: float, *, secure: b
     if secure and isinstance(error, ssl.SSLError | ConnectionResetError):
         return "the TLS handshake failed. If the server has no certificate, use ws://."
     return f"{str(error) or type(error).__name__}."
-
-
-def _redacted(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        # A key of a few letters is a placeholder, and hiding it would garble every word.
-        if len(secret) > 4:
-            text = text.replace(secret, "[credential]")
-    return text

@@ -175,6 +175,7 @@ def test_the_environment_is_read_in_the_stated_order(monkeypatch):
     monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "True")
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
     assert (Endpoint.from_env().platform, Endpoint.from_env().project) == ("vertex", "p")
+    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
     monkeypatch.setenv("GOOGLE_API_KEY", "second")
     assert Endpoint.from_env().api_key == "second"
     monkeypatch.setenv("GEMINI_API_KEY", "first")
