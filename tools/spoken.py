@@ -46,6 +46,23 @@ _FILLER = re.compile(
     r"please|thanks?|you|oh|um|uh|well|i|i'm|am|do|want|it|that|them|the|my|a|and|to|for|about|now"
 )
 
+# Only what is known to be a sound: brackets can also hold words, as in "yes (not that one)", or
+# stand for words, as in "[inaudible] do it".
+_SOUND = (
+    r"ctrl\d+|nois[ey]|sounds?|background|ambient|static|silen(ce|t)|pause|blank|audio|music"
+    r"|(laugh|cough|sigh|sniff|yawn|gasp|click|beep|bark|ring|knock|clear)(s|ing|ter)?"
+    r"|(chuckl|giggl|sneez|sniffl|breath|inhal|exhal|rustl|typ)(e|es|s|ing)?"
+    r"|throat|applause|wind|traffic|door|dog|phone|soft(ly)?|loud(ly)?|deep(ly)?|playing"
+)
+_SOUNDS = rf" *({_SOUND})([ _-]({_SOUND}))* */?"
+_SOUND_TAG = re.compile(rf"<{_SOUNDS}>|\[{_SOUNDS}\]|\({_SOUNDS}\)|\*{_SOUNDS}\*", re.IGNORECASE)
+
+
+def _without_sounds(transcript: str) -> str:
+    """What was said, without the transcriber's tags such as `<noise>` or their punctuation."""
+    first, *rest = _SOUND_TAG.sub("\0", transcript).split("\0")
+    return " ".join(" ".join([first, *(part.lstrip(" .,") for part in rest)]).split())
+
 
 def is_clear_yes(words: str, call: ToolCall) -> bool:
     """An English yes, with nothing beside it but courtesies and words of the call itself.
@@ -73,8 +90,8 @@ def _words_of(call: ToolCall) -> set[str]:
 class SpokenApproval:
     """Pass as `approve=` to have the model ask the user aloud. Sessions can share one.
 
-    `is_yes` is given all that the user has said since the question, and the call. Anything
-    but True is a no.
+    `is_yes` is given all that the user has said since the question, without tags such as
+    `<noise>`, and the call. Anything but True is a no.
     """
 
     is_yes: Callable[[str, ToolCall], bool] = is_clear_yes
@@ -84,7 +101,12 @@ class SpokenApproval:
 class _Question:
     turn_id: int
     expires_at: float
-    replies: dict[int, str] = field(default_factory=dict[int, str])  # by turn
+    transcripts: dict[int, str] = field(default_factory=dict[int, str])  # by turn
+
+    @property
+    def replies(self) -> dict[int, str]:
+        said = {turn_id: _without_sounds(text) for turn_id, text in self.transcripts.items()}
+        return {turn_id: words for turn_id, words in said.items() if words}
 
 
 class Questions:
@@ -101,7 +123,7 @@ class Questions:
         self._expire()
         for question in self._open.values():
             if turn_id > question.turn_id and text.strip():
-                question.replies[turn_id] = text
+                question.transcripts[turn_id] = text
         self._heard.set()
         self._heard = asyncio.Event()
 
