@@ -46,10 +46,13 @@ _FORMATS = {"date": "YYYY-MM-DD", "time": "HH:MM", "duration": "ISO 8601 duratio
 _TYPE_NAMES: dict[type, str] = {str: "string", bool: "boolean", int: "integer", float: "number"}
 
 
-def to_parameters(schema: Mapping[str, Any]) -> Schema | None:
-    """The `parameters` for an object's schema, or None if it has no properties."""
+def to_parameters(schema: Mapping[str, Any], *, lenient: bool = False) -> Schema | None:
+    """The `parameters` for an object's schema, or None if it has no properties.
+
+    If `lenient`, a keyword that is malformed or refers to nothing here is left out, not refused.
+    """
     try:
-        converted = _Converter(schema).convert({"type": "object", **schema}, (), ())
+        converted = _Converter(schema, lenient).convert({"type": "object", **schema}, (), ())
     except RecursionError:
         _refuse((), "is nested too deep")
     if converted.get("type") != "object":
@@ -59,8 +62,9 @@ def to_parameters(schema: Mapping[str, Any]) -> Schema | None:
 
 
 class _Converter:
-    def __init__(self, root: Mapping[str, Any]) -> None:
+    def __init__(self, root: Mapping[str, Any], lenient: bool) -> None:
         self._root = root
+        self._lenient = lenient
         self._nodes = 0
 
     def convert(self, source: Any, path: tuple[str, ...], refs: tuple[str, ...]) -> Schema:
@@ -71,18 +75,21 @@ class _Converter:
         notes = [
             f"{words}: {_show(key, node[key])}."
             for key, words in _IN_WORDS.items()
-            if node.get(key) is not None
+            if node.get(key) is not None and (key == "default" or type(node[key]) is not bool)
         ]
         description = node.pop("description", "")
         if (options := _options(node)) is not None:
             result = self._union(options, path, refs)
         else:
             result = self._single(node, notes, path, refs)
-        inherited = result.pop("description", "")
-        if text := " ".join(filter(None, [description or inherited, *notes])):
-            result["description"] = text
-        if node.get("nullable") is True:
-            result["nullable"] = True
+        # Vertex refuses any field beside `anyOf`, so each alternative carries what they share.
+        for part in (parts := result.get("anyOf", [result])):
+            own = part.pop("description", "")
+            texts = [description, own] if len(parts) > 1 else [description or own]
+            if text := " ".join(dict.fromkeys(filter(None, [*texts, *notes]))):
+                part["description"] = text
+            if node.get("nullable") is True:
+                part["nullable"] = True
         return result
 
     def _flatten(
@@ -99,7 +106,9 @@ class _Converter:
         node = cast(Schema, source).copy()
         for keyword, shape in _SHAPES.items():
             if keyword in node and not isinstance(node[keyword], shape):
-                _refuse(path, f"has a malformed {keyword!r}")
+                if not self._lenient:
+                    _refuse(path, f"has a malformed {keyword!r}")
+                del node[keyword]
         if "const" in node:
             node["enum"] = [node.pop("const")]
         bases = [*node.pop("allOf", [])]
@@ -107,7 +116,11 @@ class _Converter:
             if ref in refs:
                 _refuse(path, "is recursive, which the service cannot describe")
             refs = (*refs, ref)
-            bases.append(self._resolve(ref, path))
+            try:
+                bases.append(self._resolve(ref, path))
+            except ToolError:
+                if not self._lenient:
+                    raise
         inlined = refs
         for base in bases:
             flat, base_refs = self._flatten(base, path, refs)
@@ -134,12 +147,14 @@ class _Converter:
         for option in options:
             if isinstance(option, dict) and cast(Schema, option).get("type") == "null":
                 nullable = True
-            elif (schema := self.convert(option, path, refs)) not in converted:
-                converted.append(schema)
+            elif option is not False:
+                schema = self.convert(option, path, refs)
+                converted += [s for s in schema.get("anyOf", [schema]) if s not in converted]
         if not converted:
             _refuse(path, "can have no value")
-        result: Schema = converted[0] if len(converted) == 1 else {"anyOf": converted}
-        return result | {"nullable": True} if nullable else result
+        if nullable:
+            converted = [schema | {"nullable": True} for schema in converted]
+        return converted[0] if len(converted) == 1 else {"anyOf": converted}
 
     def _single(
         self, node: Schema, notes: list[str], path: tuple[str, ...], refs: tuple[str, ...]
@@ -151,9 +166,13 @@ class _Converter:
         result: Schema = {"type": kind} | {key: node[key] for key in kept}
         values = [value for value in node.get("enum", ()) if value is not None]
         if values and kind == "string":
-            result["enum"] = [value for value in values if isinstance(value, str)]
-            if not result["enum"]:
+            choices = [value for value in values if isinstance(value, str)]
+            if not choices:
                 _refuse(path, "can have no value")
+            if named := [choice for choice in choices if choice]:  # the service refuses ""
+                result["enum"] = named
+            else:
+                notes.insert(0, "The empty string.")
         elif values:  # the service has enums of strings only
             notes.insert(0, f"One of: {json.dumps(values)[1:-1]}.")
         if kind == "array":
@@ -162,6 +181,8 @@ class _Converter:
             result["items"] = self._union(options, (*path, "[]"), refs)
         elif kind == "object":
             properties: Schema = node.get("properties", {})
+            if self._lenient:  # `false` forbids a property
+                properties = {name: v for name, v in properties.items() if v is not False}
             result["properties"] = {
                 name: self.convert(value, (*path, name), refs) for name, value in properties.items()
             }
