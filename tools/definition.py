@@ -39,7 +39,7 @@ Scheduling = Literal["when_idle", "interrupt", "silent"]
 TIMEOUT = 30.0
 BACKGROUND_TIMEOUT = 3_600.0
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 
 
 class Options(TypedDict, total=False):
@@ -83,7 +83,7 @@ class Tool(Generic[P, R]):
         try:
             self._check()
             self.signature = signature or read_signature(function, skip_self=self.unbound)
-            self.parameters = to_parameters(self.signature.schema)
+            self.parameters = to_parameters(self.signature.schema, lenient=self.signature.foreign)
         except ToolError as error:
             raise ToolError(f"Tool {self.name!r}: {error}.") from error
         self.description = self.signature.description if description is None else description
@@ -91,7 +91,7 @@ class Tool(Generic[P, R]):
     def _check(self) -> None:
         if not _NAME.fullmatch(self.name):
             raise ToolError(
-                "a name has at most 64 ASCII letters, digits and _.:- and starts with a letter"
+                "a name has at most 128 ASCII letters, digits and _.:- and starts with a letter"
                 " or _; set one with name="
             )
         if not self.timeout > 0:

@@ -3,27 +3,23 @@
 import asyncio
 import contextlib
 import importlib
+import re
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
-from .definition import AnyTool
 from .errors import ToolError
+from .mcp_secrets import Secrets
 
 if TYPE_CHECKING:
     from mcp import Client
 
+    from .mcp_listing import Listing, McpTools
+
 OPEN_TIMEOUT = 60.0  # `npx` and `uvx` may download the server first
-MAX_PAGES = 100
 
-
-class McpTools(list[AnyTool]):
-    """A server's usable tools."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.skipped: dict[str, str] = {}
-        """Why each of the others cannot be used, by name."""
+_HEADER_VALUE = re.compile(r"([!-~]+([ \t]+[!-~]+)*)?")
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,11 @@ class McpServer:
             raise ToolError("only, confirm and dedupe take a list of names, not one string.")
 
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncGenerator[McpTools, None]:
-        """Connect, and give the tools. They work until the block ends."""
+    async def open(self) -> AsyncGenerator["McpTools", None]:
+        """Connect, and give the tools. They work, and follow the server's, until the block ends."""
+        self._check_credentials()
         try:  # in a thread, since it takes long enough to stall another session's audio
-            await asyncio.to_thread(importlib.import_module, "mcp")
+            await asyncio.to_thread(importlib.import_module, ".mcp_listing", __package__)
         except ImportError as error:
             raise ToolError(
                 "MCP needs an extra. In Antiphon's folder, run: pip install '.[mcp]'"
@@ -66,9 +63,8 @@ class McpServer:
         try:
             await asyncio.wait([ready, holder], timeout=OPEN_TIMEOUT, return_when="FIRST_COMPLETED")
             if not ready.done():
-                error = holder.result() if holder.done() else None
-                why = error or f"no answer in {OPEN_TIMEOUT:g} s"
-                raise ToolError(f"Cannot use the MCP server {self._label}: {why}") from error
+                why = holder.result() if holder.done() else f"no answer in {OPEN_TIMEOUT:g} s"
+                raise ToolError(f"Cannot use the MCP server {self._label}: {why}")
             yield ready.result()
         finally:
             closing.set()
@@ -76,30 +72,68 @@ class McpServer:
                 holder.cancel()
             await asyncio.wait([holder])  # the SDK bounds each step of its shutdown
 
+    def _check_credentials(self) -> None:
+        """The libraries would refuse these too, but by quoting them."""
+        values: Mapping[str, object] = {**(self.env or {}), **(self.headers or {})}
+        for name, value in values.items():
+            if not isinstance(value, str):
+                raise ToolError(f"The value of {name!r} for an MCP server is not a string.")
+        if not isinstance(self.source, str):
+            return
+        for name, value in (self.headers or {}).items():
+            if not _HEADER_VALUE.fullmatch(value):
+                raise ToolError(
+                    f"The MCP header {name!r} has a line break, a space at one end or a character"
+                    " that is not ASCII. If it was read from a file, strip() it."
+                )
+        if not _is_valid_url(self.source):
+            raise ToolError("The MCP server's URL is not valid. Percent-encode any password in it.")
+
     @property
     def _label(self) -> str:
         """Without the arguments, the path or the query, which can hold a key."""
         if isinstance(self.source, str):
-            return self.source.split("/")[2].partition("?")[0].rpartition("@")[2]
-        return str(self.source[0])
+            return urlsplit(self.source).netloc.rpartition("@")[2]
+        return str(self.source[0]).partition(" -")[0]
 
-    async def _hold(
-        self, ready: asyncio.Future[McpTools], closing: asyncio.Event
-    ) -> BaseException | None:
-        """Keep the connection until told to close. Returns what ended it sooner."""
+    def _secrets(self) -> Secrets:
+        if isinstance(self.source, str):
+            given = [self.source]
+        else:
+            command, *args = map(str, self.source)
+            given = [command.partition(" -")[2], *args]  # a whole command line, by mistake
+        return Secrets([*given, *(self.env or {}).values(), *(self.headers or {}).values()])
+
+    async def _hold(self, ready: asyncio.Future["McpTools"], closing: asyncio.Event) -> str:
+        """Keep the connection until told to close. Returns what ended it sooner.
+
+        Only in words: the exception, or one in its chain, may quote a key.
+        """
+        from .mcp_listing import Listing
+
+        secrets = self._secrets()
+        listing = Listing(
+            secrets,
+            only=True if self.only is None else self.only,
+            confirm=self.confirm,
+            dedupe=self.dedupe,
+            timeout=self.timeout,
+        )
         try:
-            async with self._connect() as client:
-                ready.set_result(await self._list_tools(client))
-                await closing.wait()
+            with secrets.hidden_from_logs():
+                async with self._connect(listing) as client:
+                    await listing.load(client)
+                    ready.set_result(listing.tools)
+                    await listing.follow(client, until=closing)
         except Exception as error:
             cause: Any = error
             while hasattr(cause, "exceptions"):
                 cause = cause.exceptions[0]
-            return cause
-        return None
+            return secrets.hide(str(cause)) or type(cause).__name__
+        return "it was closed"
 
     @contextlib.asynccontextmanager
-    async def _connect(self) -> AsyncGenerator["Client", None]:
+    async def _connect(self, listing: "Listing") -> AsyncGenerator["Client", None]:
         import httpx2
         from mcp import Client, StdioServerParameters
         from mcp.client.streamable_http import streamable_http_client
@@ -116,52 +150,16 @@ class McpServer:
             else:
                 command, *args = map(str, self.source)
                 server = StdioServerParameters(command=command, args=args, env=dict(self.env or {}))
-            yield await stack.enter_async_context(Client(server))
-
-    async def _list_tools(self, client: "Client") -> McpTools:
-        import logging
-
-        from .mcp_tool import mcp_tool
-
-        page = await client.list_tools()
-        listed = list(page.tools)
-        for _ in range(MAX_PAGES):
-            if not page.next_cursor:
-                break
-            page = await client.list_tools(cursor=page.next_cursor)
-            listed += page.tools
-        else:
-            raise ToolError(f"its list of tools goes on past {MAX_PAGES} pages")
-
-        names = {entry.name for entry in listed}
-        only, confirm, dedupe = (
-            _select(choice, names)
-            for choice in (True if self.only is None else self.only, self.confirm, self.dedupe)
-        )
-        tools = McpTools()
-        for entry in listed:
-            if (name := entry.name) not in only:
-                continue
-            try:
-                tools.append(
-                    mcp_tool(
-                        client,
-                        entry,
-                        timeout=self.timeout,
-                        confirm=name in confirm,
-                        dedupe=name in dedupe,
-                    )
-                )
-            except ToolError as error:
-                tools.skipped[name] = str(error)
-                logging.getLogger("antiphon.tools").warning("Skipped an MCP tool. %s", error)
-        return tools
+            # A result that misses its output schema is still the result of a tool that ran.
+            client = Client(
+                server, message_handler=listing.hear, cache=None, validate_tool_results=False
+            )
+            yield await stack.enter_async_context(client)
 
 
-def _select(choice: Collection[str] | bool, names: set[str]) -> set[str]:
-    if isinstance(choice, bool):
-        return names if choice else set()
-    # A misspelt name in `confirm` would leave the real tool unguarded.
-    if missing := set(choice) - names:
-        raise ToolError(f"it has no tool {min(missing)!r}, only {sorted(names)}")
-    return set(choice)
+def _is_valid_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False

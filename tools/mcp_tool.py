@@ -1,72 +1,74 @@
 """One tool of an MCP server: its schema, its call and its result. Imports the `mcp` extra."""
 
 import base64
-import copy
-from collections.abc import Mapping
+import json
 from typing import Any, Unpack
 
 import mcp_types
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
 from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError
-from referencing import Registry
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from .definition import AnyTool, Options, Tool
 from .errors import ToolError
 from .image import Image
+from .mcp_arguments import ArgumentCheck
+from .mcp_secrets import Secrets
 from .signature import Signature
 
+_UNKNOWN = "The call may or may not have taken effect."
 
-def mcp_tool(client: Client, listed: mcp_types.Tool, **options: Unpack[Options]) -> AnyTool:
+
+def mcp_tool(
+    client: Client, listed: mcp_types.Tool, secrets: Secrets, **options: Unpack[Options]
+) -> AnyTool:
     async def call(**arguments: Any) -> Any:
         try:
             result = await client.call_tool(listed.name, arguments)
-        except ConnectionClosedError as error:
-            raise ToolError(
-                "The tool's server cannot be reached. The call may or may not have taken effect."
-            ) from error
-        return _value_of(result)
+        except ConnectionClosedError:
+            failure = f"The tool's server cannot be reached. {_UNKNOWN}"
+        except MCPError as error:
+            failure = f"The tool's server answered with an error: {secrets.hide(error.message)}"
+        except Exception as error:
+            failure = f"The tool's server gave no usable answer: {type(error).__name__}. {_UNKNOWN}"
+        else:
+            if not result.is_error:
+                return _value_of(result)
+            texts = (b.text for b in result.content if isinstance(b, mcp_types.TextContent))
+            failure = secrets.hide(" ".join(texts)) or "The tool failed."
+        raise ToolError(failure)  # out here it has no context, which could quote a key
 
-    options["name"] = listed.name
-    return Tool(call, _signature_of(listed), **options)
-
-
-def _signature_of(listed: mcp_types.Tool) -> Signature:
     schema = listed.input_schema
-    try:
-        dialect: Any = validator_for(schema, default=Draft202012Validator)
-        dialect.check_schema(schema)
-    except SchemaError as error:
-        raise ToolError(f"Tool {listed.name!r}: invalid schema: {error.message}.") from error
-    except Exception as error:  # jsonschema trusts `$schema` to be a URL, and recurses freely
-        raise ToolError(f"Tool {listed.name!r}: invalid schema: {error}.") from error
-    validator = dialect(schema, registry=Registry[Any]())  # an empty registry fetches no `$ref`
-
-    def validate(args: Mapping[str, Any]) -> dict[str, Any]:
-        arguments = copy.deepcopy(dict(args))
-        faults = [
-            f"{'.'.join(map(str, fault.path))}: {fault.message}".removeprefix(": ")
-            for fault in validator.iter_errors(arguments)
-        ]
-        if faults:
-            raise ToolError(f"Invalid arguments. {'; '.join(faults)}")
-        return arguments
-
-    return Signature(listed.description or "", schema, validate)
+    signature = Signature(listed.description or "", schema, ArgumentCheck(schema), foreign=True)
+    options["name"] = listed.name
+    return Tool(call, signature, **options)
 
 
 def _value_of(result: mcp_types.CallToolResult) -> Any:
-    if result.is_error:
-        texts = (b.text for b in result.content if isinstance(b, mcp_types.TextContent))
-        raise ToolError(" ".join(texts) or "The tool failed.")
     blocks = result.content
     parts: list[Any] = []
-    if result.structured_content is not None:  # the text is then a copy of it
-        parts.append(result.structured_content)
-        blocks = [block for block in blocks if not isinstance(block, mcp_types.TextContent)]
+    if (structured := result.structured_content) is not None:
+        parts.append(structured)
+        blocks = [block for block in blocks if not _repeats(block, structured)]
     parts += map(_part_of, blocks)
     return parts[0] if len(parts) == 1 else parts or None
+
+
+def _repeats(block: mcp_types.ContentBlock, structured: Any) -> bool:
+    """Whether a block is only the copy as text that servers add for older clients."""
+    if not isinstance(block, mcp_types.TextContent):
+        return False
+    originals: list[Any] = [structured]
+    match structured:  # a bare value is wrapped, and a list is copied item by item
+        case {"result": [*items]}:
+            originals += [items, *items]
+        case {"result": value}:
+            originals.append(value)
+        case _:
+            pass
+    try:
+        return block.text in originals or json.loads(block.text) in originals
+    except (ValueError, RecursionError):
+        return False
 
 
 def _part_of(block: mcp_types.ContentBlock) -> Any:

@@ -29,6 +29,8 @@ class Signature:
     validate: Callable[[Mapping[str, Any]], dict[str, Any]]
     """The model's arguments as the function's keyword arguments. Raises ToolError."""
     context_parameter: str | None = None
+    foreign: bool = False
+    """The schema is a server's, which the application cannot mend and the server itself checks."""
 
 
 def read_signature(function: Callable[..., Any], *, skip_self: bool) -> Signature:

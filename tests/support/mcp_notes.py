@@ -70,6 +70,12 @@ async def until(event: str) -> None:
 
 
 @server.tool()
+async def learn(name: str, context: Context) -> None:
+    server.add_tool(lambda: "new", name=name)
+    await context.notify_tools_changed()
+
+
+@server.tool()
 def crash() -> None:
     os._exit(1)
 

@@ -102,7 +102,7 @@ def test_endless_nesting_is_refused(wrap):
         schema = wrap(schema)
     with pytest.raises(ToolError, match="deep"):
         to_parameters({"properties": {"value": schema}})
-    with pytest.raises(ToolError, match="invalid schema"):
+    with pytest.raises(ToolError, match="deep"):
         listed({"properties": {"value": schema}})
 
 
@@ -146,7 +146,7 @@ def any_schema(chance, depth=3):
 
 
 def listed(schema):
-    return mcp_tool(None, mcp_types.Tool(name="any", input_schema=schema)).parameters
+    return mcp_tool(None, mcp_types.Tool(name="any", input_schema=schema), None).parameters
 
 
 def check_sendable(schema):
