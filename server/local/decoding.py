@@ -16,7 +16,8 @@ LAST_SENTENCE_TOKENS = 40
 CALL_TOKENS = 600  # a call that is not finished by then is not made
 REPEAT_TOKENS = 8  # no run of this many is spoken twice
 
-_UP_TO_QUOTE = re.compile(r'((?:[^"\\]|\\.)*)"', re.DOTALL)
+_ESCAPE_OR_QUOTE = re.compile(r'\\.|"', re.DOTALL)
+_AFTER_STRING = (",", ":", ")", "]", "}", "\n")
 
 
 class CallTooLong(Exception):
@@ -81,12 +82,14 @@ class Decoder:
         # Nothing is banned: an account number may well repeat its digits.
         for count, piece in enumerate(self._free_text(lambda _written: []), 1):
             content += piece
-            if closed := _UP_TO_QUOTE.match(content):
-                content = closed[1]
+            # The model seldom escapes quotes within a string, but it does pair them.
+            if ends := _closing(content, _quotes(content)[::2]):
                 break
             if count >= room:
                 raise CallTooLong
-        content = _unescaped(content).strip()
+        else:
+            ends = _closing(content, quotes := _quotes(content)) or quotes[-1:] or [len(content)]
+        content = _unescaped(content[: ends[0]]).strip()
         self._text = before + as_json(content)
         return content
 
@@ -136,9 +139,18 @@ def _ends_sentence(piece: str) -> bool:
     return piece.rstrip().endswith((".", "!", "?"))
 
 
+def _quotes(content: str) -> list[int]:
+    return [found.start() for found in _ESCAPE_OR_QUOTE.finditer(content) if found[0] == '"']
+
+
+def _closing(content: str, quotes: list[int]) -> list[int]:
+    return [at for at in quotes if content.startswith(_AFTER_STRING, at + 1)]
+
+
 def _unescaped(content: str) -> str:
+    escaped = _ESCAPE_OR_QUOTE.sub(lambda found: '\\"' if found[0] == '"' else found[0], content)
     try:
-        return json.loads(f'"{content}"', strict=False)
+        return json.loads(f'"{escaped}"', strict=False)
     except ValueError:  # its backslashes are meant as they stand
         return content
 

@@ -26,8 +26,8 @@ def answer_of(tmp_path, monkeypatch):
     write_tiny_llama(tmp_path)
     template = Template(tmp_path / "tokenizer.json")
 
-    def answer(value, schema):
-        intent = template.encode(f"CALL send_email(body={json.dumps(value)})")
+    def answer(written, schema):
+        intent = template.encode(f"CALL send_email(body={written})")
 
         class Determined:
             @contextmanager
@@ -60,7 +60,12 @@ def answer_of(tmp_path, monkeypatch):
     ],
 )
 def test_arguments_are_what_the_model_wrote(answer_of, value, schema):
-    assert answer_of(value, schema) == [Call("send_email", {"body": value})]
+    assert answer_of(json.dumps(value), schema) == [Call("send_email", {"body": value})]
+
+
+@pytest.mark.parametrize("text", ['Say "yes", not "no".', 'Bring a 5" nail.'])
+def test_a_quote_that_the_model_does_not_escape_does_not_cut_a_string(answer_of, text):
+    assert answer_of(f'"{text}"', {"type": "string"}) == [Call("send_email", {"body": text})]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +77,7 @@ def test_arguments_are_what_the_model_wrote(answer_of, value, schema):
     ids=["string", "list"],
 )
 def test_a_call_that_is_too_long_to_finish_is_not_made(answer_of, value, schema):
-    (said,) = answer_of(value, schema)
+    (said,) = answer_of(json.dumps(value), schema)
     assert isinstance(said, str) and said.startswith("Sorry")
 
 
