@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, Horizontal
+from textual.containers import Container, Horizontal, Vertical
 from textual.content import Content
 from textual.events import Print
 from textual.theme import Theme
@@ -29,8 +29,7 @@ from ...live import (
 )
 from ..conversation import Conversation, Note, Question, Typed
 from ..terminal import printable
-from . import wording
-from .widgets import Meter, Transcript
+from .widgets import CallToApprove, Meter, Transcript
 
 _FRAMES_PER_SECOND = 15
 # All from the 256-colour palette: a terminal with no more rounds a bluish grey to teal.
@@ -53,6 +52,14 @@ _PHASE_COLOURS = {
     Phase.INTERRUPTED: "$warning",
     Phase.TOOL_CALL_PENDING: "$accent",
     Phase.TOOL_CALL_EXECUTING: "$accent",
+}
+_SCROLL_KEYS = {
+    "up": "scroll_up",
+    "down": "scroll_down",
+    "pageup": "scroll_page_up",
+    "pagedown": "scroll_page_down",
+    "home": "scroll_home",
+    "end": "scroll_end",
 }
 
 
@@ -82,8 +89,12 @@ class LiveView(App[None]):
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (84, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "answer(True)", "allow"),
-        Binding("n", "answer(False)", "refuse"),
+        Binding("y", "allow", "allow"),
+        Binding("n", "refuse", "refuse"),
+        *(
+            Binding(key, f"read('{move}')", show=False, priority=True)
+            for key, move in _SCROLL_KEYS.items()
+        ),
         Binding("space", "push_to_talk", "talk"),
         Binding("m", "mute", "mute"),
         Binding("i", "interrupt", "interrupt"),
@@ -100,6 +111,7 @@ class LiveView(App[None]):
         self._conversation = conversation
         self._push_to_talk = push_to_talk
         self._questions: deque[Question] = deque()
+        self._asking: tuple[Question, CallToApprove] | None = None
         self._phase_now = Phase.DISCONNECTED
         self._printed = ""
 
@@ -111,14 +123,13 @@ class LiveView(App[None]):
         self._fullness = Meter("Context", "$accent", id="context")
         self._delay = Static(id="delay")
         self._transcript = Transcript()
-        self._question = Static(id="question")
+        self._body = Vertical(self._transcript)
         self._input = Input(placeholder="Type a turn, and press Enter", compact=True)
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self._phase, self._where, self._link, id="status")
         yield Container(self._microphone, self._speaker, self._fullness, self._delay, id="meters")
-        yield self._transcript
-        yield self._question
+        yield self._body
         yield self._input
         yield Footer()
 
@@ -145,13 +156,11 @@ class LiveView(App[None]):
                     self._transcript.note(update.text)
                 case Question():
                     self._questions.append(update)
-                    self._show_question()
                 case Typed():
                     pass
                 case _:
                     self._show(update)
-        if self._questions and not self._questions[0].open:
-            self._show_question()
+        self._show_question()
         if session := self._conversation.session:
             microphone, speaker = session.levels
             self._microphone.show_level(microphone, muted=session.muted)
@@ -187,25 +196,41 @@ class LiveView(App[None]):
         self._delay.update(Content.assemble(("Delay   ", "dim"), value))
 
     def _show_question(self) -> None:
-        self._questions = deque(question for question in self._questions if question.open)
-        self._question.display = bool(self._questions)
-        if self._questions:
-            call = printable(wording.signature(self._questions[0].call))
-            self._question.update(Content.assemble("Allow ", (call, "bold"), "?"))
-        self.refresh_bindings()
+        if self._asking and not self._asking[0].open:
+            self._asking[1].remove()
+            self._asking = None
+            self.refresh_bindings()
+        while self._questions and not self._asking:
+            if (question := self._questions.popleft()).open:
+                self._asking = question, CallToApprove(question.call)
+                self._body.mount(self._asking[1])
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Offer only the keys that do something now."""
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """Offer only the keys that do something now. None shows a key dimmed."""
+        shown = self._asking[1] if self._asking else None
         return {
-            "answer": bool(self._questions),
+            "allow": shown is not None and (shown.seen or None),
+            "refuse": shown is not None,
+            "read": shown is not None and shown.max_scroll_y > 0 and not self._input.has_focus,
             "push_to_talk": self._push_to_talk,
             "stop_typing": self._input.has_focus,
             "type": not self._input.has_focus,
         }.get(action, True)
 
-    def action_answer(self, approved: bool) -> None:
-        self._questions[0].answer(approved)
-        self._show_question()
+    def action_allow(self) -> None:
+        self._answer(approved=True)
+
+    def action_refuse(self) -> None:
+        self._answer(approved=False)
+
+    def _answer(self, *, approved: bool) -> None:
+        if self._asking:
+            self._asking[0].answer(approved)
+            self._show_question()
+
+    def action_read(self, move: str) -> None:
+        if self._asking:
+            getattr(self._asking[1], move)(animate=False)
 
     def action_push_to_talk(self) -> None:
         # A terminal reports no key release, so one press starts and the next one sends.

@@ -117,6 +117,41 @@ def _call_line(call: ToolCall) -> Content:
     )
 
 
+class CallToApprove(VerticalScroll, can_focus=False):
+    """One call that awaits an answer. If it does not fit, it scrolls and says how much is left.
+
+    It never takes the focus: a "y" in a turn that is being typed would then allow the call.
+    """
+
+    def __init__(self, call: ToolCall) -> None:
+        signature = printable(wording.signature(call))
+        self._words = Static(Content.assemble("Allow ", (signature, "bold"), "?"))
+        super().__init__(self._words)
+        self.seen = False
+        """Whether its last line has been on the screen."""
+
+    def on_mount(self) -> None:
+        for changing in "scroll_y", "virtual_size":
+            self.watch(self, changing, self.on_resize, init=False)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._take_stock)
+
+    def _take_stock(self) -> None:
+        if not (self._words.size.height and self.size.height):  # it has not been drawn
+            return
+        above = round(self.scroll_y)
+        below = max(0, self._words.size.height - self.size.height - above)
+        self.border_title = f"↑ {_lines(above)}" if above else None
+        self.border_subtitle = f"↓ {_lines(below)}: press ↓ or Page Down" if below else None
+        self.seen |= not below
+        self.refresh_bindings()
+
+
+def _lines(count: int) -> str:
+    return f"{count} more line{'s' * (count > 1)}"
+
+
 class Transcript(VerticalScroll):
     def __init__(self) -> None:
         super().__init__()

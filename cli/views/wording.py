@@ -1,6 +1,7 @@
 """What the views say about calls, turns and the link."""
 
 import json
+import unicodedata
 
 from ...live import (
     CompactionCompleted,
@@ -15,12 +16,19 @@ from ...live import (
 from ...tools import CallStatus, ToolCall
 
 _RESULT_WIDTH = 200
+_JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 
 
 def signature(call: ToolCall) -> str:
     """Never shortened, since it is what a person approves."""
     arguments = ", ".join(f"{name}={_json(value)}" for name, value in call.args.items())
-    return f"{call.name}({arguments})"
+    return "".join(map(_visible, f"{call.name}({arguments})"))
+
+
+def _visible(character: str) -> str:
+    """Characters of no width can spell out a whole text unseen. Scripts need the two joiners."""
+    hidden = unicodedata.category(character) in ("Cf", "Zl", "Zp") and character not in _JOINERS
+    return ascii(character)[1:-1] if hidden else character
 
 
 def outcome(call: ToolCall) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from antiphon.audio import FileAudio
 from antiphon.cli.conversation import Conversation
 from antiphon.cli.views import widgets
@@ -118,6 +120,41 @@ async def test_keys_allow_and_refuse_calls(scripted_server):
             await screen.shows(f'erase(name="{name}") → {outcome}')
         assert "Allow" not in screen.text
         assert "Erasing a" in screen.text and "Erasing b" not in screen.text
+
+
+def question_on(screen):
+    """What is inside the question's frame, and the frame."""
+    return screen.text[screen.text.find("╭") :]
+
+
+@pytest.mark.parametrize(("size", "key"), [((80, 24), "pagedown"), ((40, 12), "down")])
+async def test_all_of_a_long_call_can_be_read_before_it_is_allowed(scripted_server, size, key):
+    parts = [f"part{number:03}" for number in range(size[0] * size[1] // 8)]
+    scripted_server.call("erase", name=" ".join(parts))
+    scripted_server.call("erase", name=" ".join(parts).upper())
+    async with live_view(scripted_server, size=size) as screen:
+        screen.conversation.do(lambda session: session.send_text("Go"))
+        await screen.shows("Allow erase")
+        await screen.until(lambda: "↓" in question_on(screen))
+        await screen.press("y")  # Too early: its end has not been shown.
+        read = question_on(screen)
+        while "↓" in question_on(screen):
+            await screen.press(key)
+            read += question_on(screen)
+        assert all(part in read for part in parts)
+        await screen.press("y", "y")  # The second is not for a call that nobody has read.
+        await screen.shows('Allow erase(name="PART000')
+        await screen.press("n")
+        session = screen.conversation.session
+        await screen.until(lambda: session.turns)
+        assert [call.status for call in session.turns[0].tool_calls] == ["completed", "refused"]
+
+
+async def test_a_call_hides_nothing_in_characters_of_no_width(scripted_server):
+    scripted_server.call("erase", name="a\u200b\U000e0041")
+    async with live_view(scripted_server) as screen:
+        screen.conversation.do(lambda session: session.send_text("Go"))
+        await screen.shows(r'Allow erase(name="a\u200b\U000e0041")?')
 
 
 async def test_space_talks_and_m_mutes(scripted_server, tmp_path):
