@@ -1,0 +1,225 @@
+"""One fault at a time is survived easily, and a blind shot seldom lands in a round trip.
+
+So faults come in bursts of two or three, each hard on the last or on a cue such as a connection's
+setup or a tool's end. Among them come the things that an application does in mid-call.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections import Counter
+
+from .ledger import ENDPOINT_KEY
+from .network import ROUND_TRIP
+
+CUES = [
+    *["setupComplete"] * 3,
+    *["sessionResumptionUpdate", "clientContent", "realtimeInput", "turnComplete"],
+    *["toolCall", "tool begins", "tool ends", "toolResponse"] * 2,
+    *["model_transcript", "compaction_started", "window_opened"],
+]
+FAULTS = {
+    "cut": 5,
+    "drop": 2,
+    "close_socket": 3,
+    "go_away": 2,
+    "stall": 1,
+    "half_open": 1,
+    "refuse_handles": 2,
+    "refuse_setup": 1,
+    "delay_setup": 1,
+    "cancel_calls": 2,
+    "quote_key": 0.5,
+    "kill": 2.5,
+    "slow_disk": 1,
+    "full_disk": 1,
+}
+MOVES = {
+    "update": 2,
+    "compact": 2.5,
+    "pin": 2.5,
+    "note": 2,
+    "interrupt": 1.5,
+    "suspend": 1,
+    "restart": 1.5,
+    "repeat_unasked": 1,
+}
+"""These are no faults, and do not count as such."""
+
+
+class Faults:
+    """Each method strikes, or returns False if it cannot just now."""
+
+    def __init__(self, ledger, random, server, network, app, user):
+        self.struck = Counter()
+        self._ledger, self._random = ledger, random
+        self._server, self._network, self._app, self._user = server, network, app, user
+        self._machine = asyncio.get_running_loop()
+        self._serial = itertools.count(1)
+        self._stalled_request = None
+        self._errands = []
+
+    @property
+    def count(self):
+        return sum(self.struck[name] for name in FAULTS)
+
+    async def strike(self, count):
+        await self._ledger.next("started")
+        names, weights = zip(*(FAULTS | MOVES).items(), strict=True)
+        while self.count < count:
+            await asyncio.sleep(self._random.expovariate(1 / 3))
+            for index in range(self._random.choice([1, 2, 2, 3])):
+                if self._random.random() < (0.5 if index else 0.7):
+                    await self._await_cue()
+                await asyncio.sleep(self._random.uniform(0, ROUND_TRIP))
+                (name,) = self._random.choices(names, weights)
+                if self._app.session or name in FAULTS:
+                    await self._strike(name)
+        await asyncio.gather(*self._errands, return_exceptions=True)
+        self._user.leaving = True
+
+    async def _strike(self, name):
+        self._ledger.write("FAULT" if name in FAULTS else "APP", name)
+        line = self._ledger.moment - 1
+        if await getattr(self, name)() is False:
+            self._ledger.trace[line] += " (not now)"
+        else:
+            self.struck[name] += 1
+
+    async def _await_cue(self):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(4):
+                await self._ledger.next(self._random.choice(CUES))
+
+    # The link and the service
+
+    async def cut(self):
+        self._network.cut()
+
+    async def drop(self):
+        self._server.drop()
+
+    async def close_socket(self):
+        closes = [
+            (1000, ""),
+            (1008, "The operation was aborted."),
+            (1011, "Internal error encountered."),
+            (1011, f"Internal error encountered. Key: {ENDPOINT_KEY}"),
+        ]
+        self._server.drop(*self._random.choice(closes))
+
+    async def go_away(self):
+        self._server.go_away(self._random.choice([0.1, 1, 10]))
+
+    async def stall(self, *, half_open=False):
+        # A turn that stalls three times is given up, by design, so one is stalled only once.
+        if self._stalled_request == len(self._ledger.requests):
+            return False
+        self._stalled_request = len(self._ledger.requests)
+        self._server.stall(half_open=half_open)
+        for line in self._network.lines:
+            line.stalled = True
+        if self._random.random() < 0.6:
+            await asyncio.sleep(50)  # long enough for the client to find out for itself
+        return True
+
+    async def half_open(self):
+        return await self.stall(half_open=True)
+
+    async def refuse_handles(self):
+        self._server.refuse_handles()
+        self._server.drop()
+
+    async def refuse_setup(self):
+        self._server.refuse_setup(times=self._random.randint(1, 4))
+        self._server.drop()
+
+    async def delay_setup(self):
+        self._server.delay_setup(self._random.choice([0.5, 2, 20]))
+        self._server.drop()
+
+    async def cancel_calls(self):
+        self._server.cancel()
+
+    async def quote_key(self):
+        for connection in self._server.connections:
+            connection.send({"debugInfo": {"request": f"key={ENDPOINT_KEY}"}})
+
+    # The machine
+
+    async def kill(self):
+        return bool(self._app.stores and self._app.session) and self._app.kill()
+
+    async def slow_disk(self):
+        return self._spoil_disk("slow_until")
+
+    async def full_disk(self):
+        return self._spoil_disk("full_until")
+
+    def _spoil_disk(self, until):
+        if not (self._app.stores and self._app.session):
+            return False
+        setattr(self._machine, until, self._ledger.now + self._random.choice([3, 3, 15]))
+        return True
+
+    # The application
+
+    async def update(self):
+        serial = next(self._serial)
+        changes = [{"instructions": f"Rule {serial}."}, {"voice": ("Kore", "Puck")[serial % 2]}]
+        await self._app.session.update(**self._random.choice(changes))
+
+    async def compact(self):
+        self._errands.append(asyncio.create_task(self._app.session.compact()))
+
+    async def pin(self):
+        key = self._random.choice("ab")
+        await self._add_context(f"P{key}{next(self._serial)}", key)
+
+    async def note(self):
+        await self._add_context(f"N{next(self._serial)}", None)
+
+    async def _add_context(self, marker, key):
+        self._ledger.trace[-1] += f" {marker}"
+        await self._app.session.add_context(marker, key=key)
+        self._ledger.learn(marker)
+
+    async def interrupt(self):
+        process = self._app.processes[-1]
+        if not process.replying or self._user.speaking:
+            return False
+        turn_id = max(process.replying)
+        if turn_id != process.session.current_turn.id:
+            return False
+        self._ledger.newest.needs_answer = False
+        await process.session.interrupt()
+        process.cut.setdefault(turn_id, len(process.events))
+        return True
+
+    async def suspend(self):
+        if self._user.speaking:
+            return False
+        self._ledger.abandon_open_requests()
+        return await self._app.session.suspend()
+
+    async def restart(self):
+        return bool(self._app.stores) and self._app.close()
+
+    async def repeat_unasked(self):
+        """Have the user hold their tongue once a call is done, while the model makes it again."""
+        self._user.interlude = self._repeat_on_next_connection
+
+    async def _repeat_on_next_connection(self, job):
+        ledger, server = self._ledger, self._server
+        ledger.write("FAULT", f"go_away, and then J{job.number} again with no input")
+        server.go_away(1)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await ledger.next("reconnected")
+                for connection in server.connections[-1:]:
+                    call = {"id": "unasked", "name": job.tool, "args": {"job": f"J{job.number}"}}
+                    connection.send({"toolCall": {"functionCalls": [call]}})
+                    try:
+                        await ledger.next("toolResponse")
+                    finally:
+                        connection.send({"serverContent": {"turnComplete": True}})

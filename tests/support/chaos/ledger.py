@@ -1,0 +1,146 @@
+"""To judge the client, someone else has to know what happened. This is that account.
+
+Everything that the model should know is one word, a marker, which can be found wherever it ends
+up and however the client words what is around it:
+
+    U7    the user's seventh input         A7    the answer to it, if it needs no tool
+    J7    the job that it asks a tool for  R7x1  the result of that job's first run
+    N3    the third note                   G7x1  the model's word that it has got that result
+    Pa2   the second value of pin `a`      F7    the model's word that the job gave no result
+"""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+ENDPOINT_KEY = "SECRET-of-the-endpoint"
+TOOL_KEY = "SECRET-in-a-url"
+
+_MARKER = re.compile(r"\b(?:[UAJNF]\d+|[RG]\d+x\d+|P[a-z]\d+)\b")
+_UNKNOWN = re.compile(r"\bJ(\d+)\b(?:(?!\bJ\d).)*?(?:unknown|may or may not)", re.IGNORECASE)
+
+
+def markers(text):
+    return _MARKER.findall(text)
+
+
+def number_of(marker):
+    return int(re.search(r"\d+", marker)[0])
+
+
+def unknown_jobs(text):
+    """The jobs whose outcome a text says is not known."""
+    return {int(number) for number in _UNKNOWN.findall(text)}
+
+
+@dataclass
+class Fact:
+    """Something that the model is to know from `moment` on."""
+
+    moment: int
+    durable: bool = False
+
+
+@dataclass
+class Run:
+    """One side effect."""
+
+    result: str
+    process: int
+    began_at: float
+    asked_at: int
+    """The moment of the newest call for its job."""
+    reacted_to: bool = False
+
+
+@dataclass
+class Job:
+    """A tool with its arguments. However often the model calls it, the user wants it once."""
+
+    number: int
+    tool: str
+    runs: list[Run] = field(default_factory=list)
+    calls: int = 0
+    asked_at: int = 0
+    withdrawn: bool = False
+    """A call was cancelled or timed out, so the result is due only if the model asks again."""
+
+
+@dataclass
+class Request:
+    """One input of the user's."""
+
+    number: int
+    job: Job | None
+    process: int
+    moment: int
+    horizon: int
+    """The last quiet moment before it. The reply must rest on all that was known by then."""
+    stale_result: str | None = None
+    """The user has heard of this result and wants the job done again, so it will not do."""
+    needs_answer: bool = True
+    may_be_lost: bool = False
+    in_a_turn: bool = False
+
+
+class Ledger:
+    def __init__(self):
+        self.trace = []
+        self.breaches = []
+        """Of promises: which one, how, and at which line of the trace."""
+        self.seen = Counter()
+        self.process = 0
+        self.deaths = {}
+        """The moment at which each earlier process ended."""
+        self.requests = {}
+        self.jobs = {}
+        self.facts = {}
+        self.heard = []
+        """The markers that the model has been heard to say."""
+        self._cues = defaultdict(asyncio.Event)
+
+    @property
+    def moment(self):
+        return len(self.trace)
+
+    @property
+    def now(self):
+        return asyncio.get_running_loop().time()
+
+    @property
+    def newest(self):
+        return self.requests.get(len(self.requests))
+
+    def write(self, who, what):
+        self.trace.append(f"{self.now:8.3f} {who:<9} {what}")
+
+    def breach(self, promise, how):
+        if all(how != earlier for _, earlier, _ in self.breaches):
+            self.write("BREACH", f"{promise}: {how}")
+            self.breaches.append((promise, how, self.moment))
+
+    def learn(self, marker):
+        self.facts.setdefault(marker, Fact(self.moment))
+
+    def make_durable(self, moment):
+        for fact in self.facts.values():
+            fact.durable |= fact.moment <= moment
+
+    def lose_what_is_not_durable(self):
+        self.facts = {marker: fact for marker, fact in self.facts.items() if fact.durable}
+
+    def abandon_open_requests(self):
+        """The application has ended the open turns, with whatever they had not yet delivered."""
+        for request in self.requests.values():
+            if not request.in_a_turn:
+                request.needs_answer, request.may_be_lost = False, True
+
+    def cue(self, name):
+        """Something has happened that a fault may have been waiting for."""
+        self.seen[name] += 1
+        if event := self._cues.pop(name, None):
+            event.set()
+
+    async def next(self, cue):
+        await self._cues[cue].wait()

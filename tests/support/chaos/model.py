@@ -1,0 +1,106 @@
+"""What the client has told the server shows only in what the model knows when it replies.
+
+This model is checked at each reply, and has the habits that make recovery hard: it takes its time,
+asks again for calls that it has been told about, and sometimes will not summarise.
+"""
+
+import array
+import asyncio
+import json
+import re
+from collections import Counter
+
+from antiphon.server import Call, Result, Said
+
+from . import checks
+from .ledger import markers, number_of, unknown_jobs
+from .tools import TOOLS
+from .user import BASE_LEVEL, UTTERANCE_SAMPLES
+
+REPEATS_FOR = 100
+"""Seconds after a run began. A repeat is promised the first result for only two minutes."""
+
+
+class Model:
+    def __init__(self, ledger, random):
+        self._ledger = ledger
+        self._random = random
+
+    def transcribe(self, pcm):
+        levels = Counter(array.array("h", pcm))
+        heard = {level - BASE_LEVEL: 2 * count for level, count in levels.items() if level > 0}
+        for number, samples in heard.items():
+            if samples != UTTERANCE_SAMPLES and not self._ledger.requests[number].may_be_lost:
+                share = samples / UTTERANCE_SAMPLES
+                self._ledger.breach("turns", f"the server heard {share:.0%} of U{number}")
+        return " ".join(f"U{number}" for number in heard)
+
+    def respond(self, prompt):
+        if not any(tool.name in TOOLS for tool in prompt.tools):
+            return [self._think, self._summarise(prompt)]
+        ledger, lines = self._ledger, list(_in_words(prompt.history))
+        known, last = "\n".join(lines), prompt.history[-1]
+        ledger.write("model", f"knows {' '.join(markers(known))}")
+        if isinstance(last, Said) and last.role == "model":
+            return "Ok."
+        if asked := re.search(r"^(?:U\d+ ?)*U(\d+)\Z", lines[-1], re.MULTILINE):
+            request = ledger.requests[int(asked[1])]
+            reply = self._call(request.job) if request.job else f"A{request.number} "
+        elif jobs := [ledger.jobs[number_of(m)] for m in markers(lines[-1]) if m[0] in "JR"]:
+            request = ledger.requests[jobs[-1].number]
+            reply = self._react(jobs[-1], lines[-1], in_words=isinstance(last, Said))
+        else:
+            return "Ok."
+        checks.model_knows_all(ledger, request, known)
+        rest = [] if isinstance(reply, Call) else [self._think, "over."]
+        return [self._think, lambda: self._take_in(known), reply, *rest]
+
+    def _call(self, job):
+        if job.runs and self._ledger.now - job.runs[0].began_at > REPEATS_FOR:
+            return f"F{job.number} "
+        return Call(job.tool, {"job": f"J{job.number}"})
+
+    def _react(self, job, told, *, in_words):
+        if in_words and job.tool != "watch" and self._random.random() < 0.4:
+            return self._call(job)
+        if not in_words and self._random.random() < 0.05:
+            self._ledger.newest.needs_answer = False
+            self._ledger.requests[job.number].needs_answer = False
+            return Call("no_such_tool", {})  # for which the server rejects the turn
+        results = [f"G{marker[1:]}" for marker in markers(told) if marker[0] == "R"]
+        jobs = {number_of(marker) for marker in markers(told) if marker[0] == "J"}
+        failures = [f"F{number}" for number in sorted(jobs - set(map(number_of, results)))]
+        return " ".join([*dict.fromkeys(results), *failures]) + " "
+
+    def _take_in(self, known):
+        for job in self._ledger.jobs.values():
+            for run in job.runs:
+                run.reacted_to |= run.result in markers(known) or job.number in unknown_jobs(known)
+
+    def _summarise(self, prompt):
+        if self._random.random() < 0.25:
+            self._ledger.write("model", "will not summarise")
+            return "I'm sorry, I can't help with that."
+        text = "\n".join(_in_words(prompt.history))
+        unknown = [f"J{number} unknown." for number in sorted(unknown_jobs(text))]
+        kept = " ".join([*unknown, *(marker for marker in markers(text) if marker[0] != "J")])
+        (save,) = prompt.tools
+        *headings, body = save.parameters["properties"]
+        return Call(save.name, dict.fromkeys(headings, "A talk.") | {body: f"Said: {kept}"})
+
+    async def _think(self):
+        await asyncio.sleep(self._random.uniform(0, 0.5))
+
+
+def _in_words(history):
+    """Each entry as text. A result is given the job of the call that it answers."""
+    waiting = {}
+    for entry in history:
+        if isinstance(entry, Call):
+            waiting[entry.name] = entry.args.get("job", "")
+            yield ""
+        elif isinstance(entry, Result):
+            response = json.dumps(dict(entry.response))
+            yield response if markers(response) else f"{waiting.get(entry.name, '')} {response}"
+        else:
+            yield entry.text
