@@ -1,6 +1,6 @@
 """What must hold, whatever was struck. Each breach goes into the ledger under one promise:
 
-effects   Each side effect ran at most once, and the model was told its result or that it is unknown.
+effects   Each side effect ran at most once, and the model has its result or that it is unknown.
 memory    At each reply the model has every turn, pin, note and result, whole or summarised.
 secrets   A marked secret is in no frame, store file, recording, export, log or traceback.
 turns     No input is lost or answered twice, a cut lasts, the events add up, and no task is left.

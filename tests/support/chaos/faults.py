@@ -67,10 +67,10 @@ class Faults:
         await self._ledger.next("started")
         names, weights = zip(*(FAULTS | MOVES).items(), strict=True)
         while self.count < count:
-            await asyncio.sleep(self._random.expovariate(1 / 3))
+            await asyncio.sleep(self._random.expovariate(1 / 2))
             for index in range(self._random.choice([1, 2, 2, 3])):
                 if self._random.random() < (0.5 if index else 0.7):
-                    await self._await_cue()
+                    await self._await_cue(self._random.choice(CUES), 3)
                 await asyncio.sleep(self._random.uniform(0, ROUND_TRIP))
                 (name,) = self._random.choices(names, weights)
                 if self._app.session or name in FAULTS:
@@ -86,10 +86,10 @@ class Faults:
         else:
             self.struck[name] += 1
 
-    async def _await_cue(self):
+    async def _await_cue(self, cue, seconds):
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(4):
-                await self._ledger.next(self._random.choice(CUES))
+            async with asyncio.timeout(seconds):
+                await self._ledger.next(cue)
 
     # The link and the service
 
@@ -120,7 +120,7 @@ class Faults:
         for line in self._network.lines:
             line.stalled = True
         if self._random.random() < 0.6:
-            await asyncio.sleep(50)  # long enough for the client to find out for itself
+            await self._await_cue("reconnecting", 50)  # the client is to find out for itself
         return True
 
     async def half_open(self):

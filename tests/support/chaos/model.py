@@ -73,9 +73,10 @@ class Model:
         return " ".join([*dict.fromkeys(results), *failures]) + " "
 
     def _take_in(self, known):
+        results, unknown = set(markers(known)), unknown_jobs(known)
         for job in self._ledger.jobs.values():
             for run in job.runs:
-                run.reacted_to |= run.result in markers(known) or job.number in unknown_jobs(known)
+                run.reacted_to |= run.result in results or job.number in unknown
 
     def _summarise(self, prompt):
         if self._random.random() < 0.25:

@@ -14,6 +14,8 @@ TOOLS = {
     "watch": {"background": True},
     "fetch": {},
 }
+PADDING = "~" * 5000
+"""Some results are long, with their marker at the end."""
 
 
 class Tools:
@@ -73,5 +75,5 @@ class Tools:
             self._ledger.cue("tool ends")
             if self._process.takes_results:
                 self._ledger.learn(run.result)
-        padding = "~" * 5000 if self._random.random() < 0.1 else ""
+        padding = PADDING if self._random.random() < 0.1 else ""
         return f"{padding} {run.result}".strip()

@@ -37,7 +37,7 @@ class User:
             await self._exchange(session, self._wish(), patient=self._random.random() < 0.85)
             await self._sit_through_interlude(session)
         # Let every tool end. Then see what this connection knows, and what a fresh one is told.
-        await asyncio.sleep(20)
+        await asyncio.sleep(17)
         await self._exchange(session, None)
         self._start_afresh()
         await self._exchange(session, None)
