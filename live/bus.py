@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeAlias
 
+from .errors import quotable
 from .events import Event, ModelAudio, Problem
 from .protocol.server import OUTPUT_RATE
 
@@ -102,6 +103,11 @@ class Bus:
         logger.info("%s: %s", code, message)
         self.emit(Problem(code, message, at=self.now(), turn_id=turn_id))
 
+    def failure(self, code: str, what: str, error: BaseException) -> None:
+        """A problem that is an exception. Events are recorded and stored, so it is not quoted."""
+        logger.info("%s: %s", code, message := f"{what}: {quotable(error)}")
+        self.emit(Problem(code, message, error, at=self.now()))
+
     def subscribe(self, handler: Handler) -> Callable[[], None]:
         subscriber = _Subscriber(handler, self._handler_failed, self._tasks)
         self._subscribers += (subscriber,)
@@ -133,7 +139,7 @@ class Bus:
     def _handler_failed(self, event: Event, error: BaseException) -> None:
         logger.error("A handler failed on %s", event.type, exc_info=error)
         if not isinstance(event, Problem):  # or a handler that always fails would never stop
-            self.problem("handler_failed", f"A handler of {event.type} raised {error!r}.")
+            self.failure("handler_failed", f"A handler of {event.type} failed", error)
 
 
 class _Subscriber:

@@ -77,7 +77,7 @@ class Continuity:
         self._down_since = parts.bus.now()
         if parts.plan.server_detects:
             parts.floor.end_speech()
-        parts.calls.pending.clear()
+        parts.calls.disconnected()
         parts.replies.disconnected()
         parts.results.disconnected()
         parts.notes.disconnected()
@@ -154,7 +154,7 @@ class Continuity:
         if response.optional_and_unbegun or turn is None:
             parts.router.close(response, now)
             if turn:
-                parts.outbox.resend_consumed(turn)
+                turn.closed = not parts.outbox.resend_consumed(turn)
             return
         parts.bus.emit(Stalled(at=now, turn_id=turn.id))
         turn.stalls += 1

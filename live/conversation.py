@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..tools import Approver
 from ..vad import ClientDetection
+from .archive import Archive
 from .bus import Bus
 from .calls import Calls
 from .context.keeper import Keeper
@@ -65,6 +66,7 @@ class Conversation:
         approve: Approver | None = None,
         state: Any = None,
         tap: Tap | None = None,
+        archive: Archive | None = None,
     ) -> None:
         self.plan = plan
         self.bus = bus
@@ -96,20 +98,21 @@ class Conversation:
         self.floor = Floor(current, bus, phases, speaker, book, router, outbox, stream, exchange)
         self.transcripts = Transcripts(current, bus, book, router, self.floor)
         self.replies = Replies(exchange, current, bus, speaker, book, router, self.floor)
-        self.results = Results(link, current, bus.now, self.replies.expect_reaction)
+        self.results = Results(link, current, bus.now, exchange)
         self.keeper = Keeper(current, bus, book, link, notes, memory, history, self.settle_soon)
         self.calls = Calls(
             current,
             bus,
             book,
             self.results,
+            archive,
             approve=approve,
             state=state,
             answered_late=self.keeper.note_late_result,
             changed=lambda: self.guard(self._calls_changed),
             end_conversation=lambda: self.end_after_reply("tool"),
         )
-        self.calls.dispatcher.remember(memory.calls)
+        self.calls.remember(memory)
         echo = audio is not None and audio.echo_cancellation
         self.microphone = Microphone(self, tap, muted=muted, echo_cancellation=echo)
         if audio or isinstance(plan.detection, ClientDetection):
@@ -250,7 +253,7 @@ class Conversation:
                 self.continuity.note_handle(message)
             case DamagedAudio():
                 self.bus.problem("damaged_audio", "A piece of the reply's audio was unreadable.")
-            case FunctionCall(id) if self.results.is_repeat(id):
+            case FunctionCall() if self.calls.is_echo(message):
                 pass
             case SetupComplete() | GoAway():
                 pass

@@ -2,6 +2,8 @@
 
 from typing import Literal, TypeAlias
 
+from ..tools import ToolError
+
 Stage: TypeAlias = Literal["credentials", "connect", "setup", "active"]
 
 
@@ -40,3 +42,8 @@ class InvalidTransition(LiveError):
 
 class StoreError(LiveError):
     """A store that cannot be used, or a session that it does not hold."""
+
+
+def quotable(error: BaseException) -> str:
+    """Our own errors' words. Anyone else's may hold a secret, so of those only the type."""
+    return (isinstance(error, LiveError | ToolError) and str(error)) or type(error).__name__

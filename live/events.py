@@ -205,6 +205,8 @@ class Problem(Event):
     type = "problem"
     code: str
     message: str
+    exception: BaseException | None = field(default=None, repr=False, compare=False)
+    """What the application's own code raised. `message` has only its type."""
 
 
 @dataclass(frozen=True, slots=True)

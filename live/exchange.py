@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..tools.ledger import Answer
 from .context.history import describe_late, note
 from .protocol import client
 from .protocol.server import FunctionCall
@@ -16,7 +17,7 @@ BAD_TURNS_BEFORE_SWITCH = 2
 
 
 class Exchange:
-    """An `InputWatcher` for the outbox, and a `ReplyHost` for the replies."""
+    """The outbox's `InputWatcher`, the results' `ResultWatcher` and the replies' `ReplyHost`."""
 
     def __init__(self, parts: "Conversation") -> None:
         self._parts = parts
@@ -46,20 +47,28 @@ class Exchange:
         parts.router.expect(turn, now, optional=spoken and parts.plan.may_decline)
         parts.continuity.note_sent(turn)
 
+    def result_sent(self, turn: Draft, answer: Answer) -> None:
+        self._parts.replies.expect_reaction(turn, answer)
+
+    def result_taken(self, call_id: str, turn: Draft) -> None:
+        self._parts.calls.dispatcher.effects.got(call_id, turn.id)
+
     def answering(self, turn: Draft) -> None:
         parts = self._parts
         parts.notes.taken_in()
         parts.outbox.answered(turn)
         parts.stream.answered(turn)
-        parts.results.reacted()
+        parts.results.reacted(turn)
+        if turn.utterances or turn.user_text:
+            parts.calls.dispatcher.effects.user_moved_on(turn.id)
         parts.link.retries.proven = True
         parts.link.retries.recovered()
 
-    def call(self, turn: Draft, call: FunctionCall) -> None:
-        self._parts.calls.request(turn, call)
+    def call(self, turn: Draft | None, call: FunctionCall, *, unwanted: bool) -> None:
+        self._parts.calls.request(turn, call, unwanted=unwanted)
 
     def cancel_calls(self, ids: tuple[str, ...]) -> None:
-        self._parts.calls.dispatcher.cancel(ids)
+        self._parts.calls.cancel(ids)
 
     def billed(self, tokens: Tokens, turn: Draft | None, calls: int) -> None:
         self._parts.keeper.meter.bill(tokens, turn, calls)
@@ -75,7 +84,7 @@ class Exchange:
         parts = self._parts
         untold = parts.results.take_untold()
         lines = [note(describe_late(answer.call, turn.user_text)) for turn, answer in untold]
-        if aloud := [turn for turn, answer in untold if answer.scheduling != "silent"]:
+        if aloud := [turn for turn, answer in untold if _wants_a_word(turn, answer)]:
             turn = parts.book.begin(parts.plan.settings) if aloud[-1].overtaken else aloud[-1]
             parts.outbox.add_prompt(turn, client.prompt("\n".join(line.text for line in lines)))
         else:
@@ -90,7 +99,7 @@ class Exchange:
         parts = self._parts
         parts.outbox.forget(turn.id)
         parts.stream.forget(turn.id)
-        parts.results.turn_completed(turn.id)
+        parts.results.turn_completed(turn)
         parts.keeper.meter.turn_completed(turn)
         parts.keeper.compactor.own_turns += 1
         parts.link.retries.proven = True
@@ -106,3 +115,7 @@ class Exchange:
         if self._bad_turns == BAD_TURNS_BEFORE_SWITCH:
             self._bad_turns = 0
             parts.keeper.demand_switch("empty or rejected replies")
+
+
+def _wants_a_word(turn: Draft, answer: Answer) -> bool:
+    return answer.scheduling != "silent" and (answer.call.background or not turn.cut)

@@ -131,7 +131,7 @@ class _Lifetime:
         return recorder
 
     async def _open(self, stack: AsyncExitStack, tap: Tap | None) -> Conversation:
-        bus, memory, on_record = self.bus, Memory(), None
+        bus, memory, journal = self.bus, Memory(), None
         toolsets = {
             id(tool): await stack.enter_async_context(tool.open())
             for tool in self.agent.tools
@@ -150,11 +150,11 @@ class _Lifetime:
             attached = attach(self.store, self.id, must_exist=known, now=bus.now, emit=bus.emit)
             journal = await stack.enter_async_context(attached)
             bus.subscribe(journal.handle)
-            memory, on_record = journal.memory, journal.settled
+            memory = journal.memory
         if self.audio:
             stack.push_async_callback(self.audio.close)
             await self.audio.open()
-        conversation = Conversation(
+        return Conversation(
             plan,
             bus,
             memory,
@@ -164,9 +164,8 @@ class _Lifetime:
             approve=self.approve,
             state=self.state,
             tap=tap,
+            archive=journal,
         )
-        conversation.calls.dispatcher.on_record = on_record
-        return conversation
 
     async def _converse(self, conversation: Conversation) -> None:
         def watch(task: asyncio.Task[None]) -> None:
@@ -196,7 +195,7 @@ class _Lifetime:
         phases = conversation.phases
         if phases.phase.can_transition_to(Phase.DISCONNECTING):
             phases.move(Phase.DISCONNECTING)
-        conversation.calls.dispatcher.cancel_all()
+        conversation.calls.dispatcher.begin_closing()
         conversation.end_open_turns("the session ended")
         await conversation.keeper.compactor.aclose()
         await conversation.calls.dispatcher.aclose()

@@ -163,7 +163,8 @@ class Microphone:
                 self._conversation.user_acted()
         except Exception as error:
             self._standby = None
-            self.problem("wake_on_failed", f"wake_on raised {error!r}. Any speech now wakes.")
+            what = "Any speech now wakes, since wake_on failed"
+            self._conversation.bus.failure("wake_on_failed", what, error)
         return True
 
     def _decide(self, cue: Cue) -> None:

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, cast
 
 from .context.usage import Usage
+from .errors import quotable
 from .events import Event, ModelAudio
 from .protocol.tokens import Tokens
 from .turns.turn import Timing
@@ -37,6 +38,8 @@ def _plain(value: object, depth: int) -> Any:
         return [_plain(item, depth - 1) for item in cast("Iterable[object]", value)]
     if is_dataclass(value):
         return _plain(_attributes(value), depth)
+    if isinstance(value, BaseException):
+        return quotable(value)
     return str(value) or type(value).__name__
 
 

@@ -143,8 +143,8 @@ class Session:
             self._type(text, image)
 
     async def interrupt(self) -> None:
-        """Stop the reply and discard the rest of it. The server is not told."""
-        self._open().floor.cut()
+        """Stop the reply for the rest of its turn, and refuse the calls that it has yet to make."""
+        self._open().floor.interrupt()
         self._parts.settle()
 
     async def mute(self) -> None:

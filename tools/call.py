@@ -40,6 +40,10 @@ class ToolCall:
     background: bool = False
     turn_id: int | None = None
     finished_anyway: bool = False
-    """The function returned after a cancellation or timeout: `result` was kept, and not sent."""
+    """The function returned after a cancellation or timeout, and `result` holds what it gave."""
     reused_from: str | None = None
-    """The id of the earlier call whose run this one shares (`dedupe=True`)."""
+    """The id of the earlier call whose run this one shares."""
+    still_running: bool = False
+    """The call has ended, but its function has not, and may yet take effect."""
+    ended_at: float | None = None
+    """Unix time at which the function returned or raised."""

@@ -10,8 +10,7 @@ T = TypeVar("T")
 class Control(Protocol):
     """The run behind a context. Each member may be used from any thread."""
 
-    cancelled: bool
-
+    def should_stop(self) -> bool: ...
     def progress(self, value: Any) -> None: ...
     def end_conversation(self) -> None: ...
 
@@ -33,7 +32,7 @@ class ToolContext(Generic[T]):
     @property
     def cancelled(self) -> bool:
         """Whether the tool should stop. A sync tool cannot be stopped, so a long one checks."""
-        return self._control is not None and self._control.cancelled
+        return self._control is not None and self._control.should_stop()
 
     def progress(self, value: Any) -> None:
         """Tell the model how a background tool is doing, without making it speak."""

@@ -1,13 +1,14 @@
 """Takes each call from the model to its end.
 
 The promise: a call runs at most once, and gets exactly one final answer unless it was cancelled.
-The ledger of ids keeps the first half. `_finish` keeps the second: it is the only way out of
-`_open`, and does nothing for a call that has already left.
+The ledger keeps the first half. `_finish` keeps the second: it is the only way out of `_open`,
+and does nothing for a call that has already left.
 """
 
 import asyncio
 import math
 import os
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -16,20 +17,23 @@ from .approval import Approvals, Approver
 from .call import CallStatus, ToolCall
 from .definition import AnyTool
 from .errors import ToolError
-from .ledger import Answer, Ledger
-from .outcome import Outcome, raised
+from .ledger import REUSE_SECONDS, Answer, CallIds, Effect, Effects
+from .outcome import UNSENDABLE, Outcome, raised
 from .run import MAX_PROGRESS, Run, start_soon
-from .runner import REUSE_SECONDS, Runner
 from .threads import DaemonThreads
 
 MAX_CONCURRENT = 16  # blocking calls, and as many background ones, which cannot starve them
 MAX_OPEN = 256
-CLOSE_TIMEOUT = 1.0
+MAX_RUNS = 128  # counting those that go on after a cancellation or a timeout
+STOP_TIMEOUT = 1.0
+FINISH_TIMEOUT = 2.0
+"""Seconds that a `dedupe` function gets to return once the session is closing."""
 
 _UNKNOWN_OUTCOME = (
     "The application stopped during this call, so whether it took effect is unknown."
     " It was not run again. Tell the user."
 )
+_ASKED_BEFORE = "This very call was made before, and was not run again. Its outcome is unknown."
 
 
 class DispatcherHost(Protocol):
@@ -55,61 +59,78 @@ class _OpenCall:
 
 
 class Dispatcher:
-    def __init__(self, host: DispatcherHost, *, approve: Approver | None, state: Any) -> None:
+    def __init__(
+        self,
+        host: DispatcherHost,
+        *,
+        approve: Approver | None,
+        state: Any,
+        on_record: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
+        """`on_record` is awaited before a function starts, so that no crash can hide its run."""
         self.tools: Mapping[str, AnyTool] = {}
         """May be replaced at any time. A call keeps the tool that it was submitted to."""
-        self.on_record: Callable[[], Awaitable[object]] | None = None
-        """Awaited before a function starts, so that no crash can hide that it may have run."""
+        self._now = asyncio.get_running_loop().time
+        self.ids = CallIds()
+        self.effects = Effects(self._now)
         self._host = host
         self._approve = approve
+        self._state = state
+        self._on_record = on_record
         self._threads = DaemonThreads()
         self._approvals = Approvals(approve, self._threads)
-        self._runner = Runner(state, self._threads, self)
-        self._ledger = Ledger()
         self._slots = {
             background: asyncio.Semaphore(MAX_CONCURRENT) for background in (False, True)
         }
         self._open: dict[str, _OpenCall] = {}
+        self._running: set[Run] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unknown: list[ToolCall] = []
+        self._unknown: set[str] = set()
+        """The fingerprints of calls that an earlier process left unfinished."""
         self._unknown_until = -math.inf
         self._reported: set[tuple[str, str]] = set()
         self._resets = 0
 
     def submit(
-        self, id: str | None, name: str, args: Mapping[str, Any], turn_id: int
+        self,
+        wire_id: str | None,
+        name: str,
+        args: Mapping[str, Any],
+        turn_id: int,
+        refusal: str | None = None,
     ) -> ToolCall | None:
-        """Take a call, or return None for an id seen before. Nothing runs until the loop does."""
-        if id and (id in self._ledger or id in self._open):
+        """Take a call, or return None for one seen before. Nothing runs until the loop does."""
+        id = self.ids.identify(wire_id, name, args) if wire_id else f"local-{os.urandom(8).hex()}"
+        if id in self.ids or id in self._open:
             return None
         tool = self.tools.get(name)
-        call_id = id or f"local-{os.urandom(8).hex()}"
-        call = ToolCall(
-            call_id, name, args, background=bool(tool and tool.background), turn_id=turn_id
-        )
-        self._ledger.add(call_id)
-        entry = self._open[call_id] = _OpenCall(call, id or None, tool)
-        entry.task = start_soon(self._serve(entry, len(self._open) > MAX_OPEN), f"call {name}")
+        call = ToolCall(id, name, args, background=bool(tool and tool.background), turn_id=turn_id)
+        self.ids.add(call)
+        entry = self._open[id] = _OpenCall(call, wire_id or None, tool)
+        serving = self._serve(entry, refusal, overloaded=len(self._open) > MAX_OPEN)
+        entry.task = start_soon(serving, f"call {name}")
         self._tasks.add(entry.task)
         entry.task.add_done_callback(self._tasks.discard)
         self._host.call_changed(call)
         return call
 
     def cancel(self, ids: Iterable[str]) -> None:
-        """The server no longer wants these calls."""
+        """The server no longer wants these calls, nor any result of theirs that is on its way."""
         for id in ids:
-            self._ledger.add(id)  # in case the cancellation overtook its call
+            self.effects.withhold(id)
             if entry := self._open.get(id):
                 entry.task.cancel()
                 self._abandon(entry, CallStatus.CANCELLED, Outcome())
 
     def cancel_all(self) -> None:
         """Stop everything, and forget all but the ids. Nothing earlier reaches the host again."""
-        self._runner.stop_all()
-        self._approvals = Approvals(self._approve, self._threads)
-        self._ledger.forget_answers()
-        self._unknown = []
+        for run in self._running:
+            run.stop()
         self.cancel(list(self._open))
+        self._approvals = Approvals(self._approve, self._threads)
+        self.ids.forget_answers()
+        self.effects.clear()
+        self._unknown.clear()
         self._resets += 1
 
     def hear(self, turn_id: int, text: str) -> None:
@@ -119,58 +140,81 @@ class Dispatcher:
     def remember(self, calls: Iterable[ToolCall]) -> None:
         """Take in the calls of an earlier process, oldest first."""
         for call in calls:
-            self._ledger.add(call.id)
-            if call.status is CallStatus.CANCELLED:
+            self.ids.add(call)
+            unknown = call.status is CallStatus.UNKNOWN or not call.status.finished
+            outcome = Outcome(error=_UNKNOWN_OUTCOME) if unknown else _stored_outcome(call)
+            if call.status is not CallStatus.CANCELLED or outcome.returned:
+                scheduling = "when_idle" if call.background else None
+                self.ids.keep(Answer(call, call.id, outcome.response, scheduling=scheduling))
+            if not ((tool := self.tools.get(call.name)) and (unknown or outcome.returned)):
                 continue
-            outcome = Outcome(call.result, error=call.error)
-            if call.status is CallStatus.UNKNOWN or not call.status.finished:
-                self._unknown.append(call)
-                outcome = Outcome(error=_UNKNOWN_OUTCOME)
-            scheduling = "when_idle" if call.background else None
-            self._ledger.keep(Answer(call, call.id, outcome.response, scheduling=scheduling))
-        self._unknown_until = asyncio.get_running_loop().time() + REUSE_SECONDS
+            fingerprint = tool.fingerprint(call.args)
+            if unknown:
+                self._unknown.add(fingerprint)
+                continue
+            self._unknown.discard(fingerprint)
+            if call.reused_from and (shared := self.effects.for_repeat(fingerprint)):
+                self.effects.claim(shared, call.id)
+            else:
+                ended = self._now() - max(0.0, time.time() - (call.ended_at or math.inf))
+                self.effects.add(Effect(call.id, fingerprint, tool.dedupe, outcome, ended))
+            if call.finished_anyway:
+                self.effects.withhold(call.id)
+        self._unknown_until = self._now() + REUSE_SECONDS
 
-    def answer_of(self, id: str) -> Answer | None:
-        """The final answer that a recent call was given."""
-        return self._ledger.answer_of(id)
+    def answer_again(self, call: ToolCall, wire_id: str) -> Answer:
+        """For a server that asks again for a call that has ended."""
+        answer = self.ids.answer_of(call.id) or Answer(call, None, {"error": _ASKED_BEFORE})
+        return replace(answer, wire_id=wire_id)
+
+    def begin_closing(self) -> None:
+        """Cancel every call but those whose `dedupe` function has started."""
+        self.cancel([id for id, e in self._open.items() if not (e.run and e.run.tool.dedupe)])
 
     async def aclose(self) -> None:
-        """Cancel everything, and give async tools a moment to clean up."""
-        self.cancel_all()
-        runs = list(self._runner.running)
+        """Give functions a moment to end, so that what they did is on record."""
+        self.begin_closing()
         try:
-            if tasks := [*self._tasks, *(run.task for run in runs)]:
-                await asyncio.wait(tasks, timeout=CLOSE_TIMEOUT)
+            if finishing := [run.task for run in self._running if not run.cancelled]:
+                await asyncio.wait(finishing, timeout=FINISH_TIMEOUT)
+            # Before they are stopped, so that they are recorded as cut off in mid-effect.
+            self.cancel([id for id, e in self._open.items() if e.run and not e.run.task.done()])
+            for run in self._running:
+                run.stop()
+            if tasks := [*self._tasks, *(run.task for run in self._running)]:
+                await asyncio.wait(tasks, timeout=STOP_TIMEOUT)
         finally:
+            self.cancel_all()
             self._threads.shutdown()
-            stuck = [run for run in runs if run.task.cancel()]
+            stuck = [run for run in self._running if run.task.cancel()]
         for run in stuck:
             self._report_once("tool_still_running", run, "did not stop when the session ended")
         await asyncio.sleep(0)  # for the tasks that waited on those threads to end
 
-    async def _serve(self, entry: _OpenCall, overloaded: bool) -> None:
+    async def _serve(self, entry: _OpenCall, refusal: str | None, *, overloaded: bool) -> None:
         call, tool = entry.call, entry.tool
         try:
+            if refusal:
+                self._finish(entry, CallStatus.REFUSED, Outcome(error=refusal))
+                return
             if tool is None:
                 raise ToolError(f"There is no tool named {call.name!r}.")
             if overloaded:
                 raise ToolError(f"Not run: {MAX_OPEN} calls are open already.")
             arguments = tool.signature.validate(call.args)
-            self._check_not_unknown(tool, call)
-            fingerprint = tool.fingerprint(call.args) if tool.dedupe or tool.confirm else ""
-            if shared := self._runner.shared(fingerprint):  # no new effect, so nothing to approve
-                await self._await_run(entry, shared)
-            elif tool.confirm and (refusal := await self._approvals.refusal(call, fingerprint)):
-                self._finish(entry, CallStatus.REFUSED, refusal)
+            fingerprint = tool.fingerprint(call.args)
+            if await self._joined(entry, fingerprint):  # no new effect, so nothing to approve
+                return
+            if fingerprint in self._unknown and self._now() < self._unknown_until:
+                raise ToolError(_UNKNOWN_OUTCOME)
+            if tool.confirm and (refused := await self._approvals.refusal(call, fingerprint)):
+                self._finish(entry, CallStatus.REFUSED, refused)
             elif call.id in self._open:  # an approver may have swallowed the cancellation
-                if self.on_record:
-                    await self.on_record()
+                if self._on_record:
+                    await self._on_record()
                 async with self._slots[tool.background]:
-                    executing = replace(call, status=CallStatus.EXECUTING)
-                    run = self._runner.shared(fingerprint) or self._runner.start(
-                        tool, executing, arguments, fingerprint
-                    )
-                    await self._await_run(entry, run)
+                    if not await self._joined(entry, fingerprint):
+                        await self._await(entry, self._start(call, tool, arguments, fingerprint))
         except Exception as error:
             self._finish(entry, CallStatus.FAILED, raised(error))
         except asyncio.CancelledError:
@@ -178,48 +222,85 @@ class Dispatcher:
             self._abandon(entry, CallStatus.REFUSED, Outcome(error="Not done: it was withdrawn."))
             raise
 
-    def _check_not_unknown(self, tool: AnyTool, call: ToolCall) -> None:
-        if self._unknown and asyncio.get_running_loop().time() < self._unknown_until:
-            earlier = (tool.fingerprint(c.args) for c in self._unknown if c.name == call.name)
-            if tool.fingerprint(call.args) in earlier:
-                raise ToolError(_UNKNOWN_OUTCOME)
+    async def _joined(self, entry: _OpenCall, fingerprint: str) -> bool:
+        """Answer a call from an earlier run, if it is a repeat of one."""
+        effect = self.effects.for_repeat(fingerprint)
+        if effect and isinstance(run := effect.work, Run) and run.cancelled:
+            # It may yet give way, and leave the work to this call.
+            await asyncio.wait([run.task], timeout=run.tool.timeout)
+            if run.task.done():
+                return await self._joined(entry, fingerprint)
+            raise ToolError("An earlier call like this one still runs. It may still take effect.")
+        if effect:
+            self.effects.claim(effect, entry.call.id)
+            await self._await(entry, effect)
+        return effect is not None
 
-    async def _await_run(self, entry: _OpenCall, run: Run) -> None:
-        entry.run = run
-        reused_from = None if run.call_id == entry.call.id else run.call_id
+    def _start(
+        self, call: ToolCall, tool: AnyTool, arguments: dict[str, Any], fingerprint: str
+    ) -> Effect:
+        if len(self._running) >= MAX_RUNS:
+            raise ToolError(f"Not run: {MAX_RUNS} earlier calls have not ended.")
+        executing = replace(call, status=CallStatus.EXECUTING)
+        run = Run(tool, executing, arguments, self._state, self._threads, self)
+        self._running.add(run)
+        self.effects.add(effect := Effect(call.id, fingerprint, tool.dedupe, run))
+
+        def ended(_: object) -> None:
+            self._running.remove(run)
+            outcome = run.outcome
+            self.effects.ended(effect, outcome, reusable=outcome.returned and not run.gave_way)
+
+        run.task.add_done_callback(ended)
+        return effect
+
+    async def _await(self, entry: _OpenCall, effect: Effect) -> None:
+        reused_from = None if effect.origin == entry.call.id else effect.origin
         entry.call = replace(entry.call, status=CallStatus.EXECUTING, reused_from=reused_from)
+        entry.run = run = effect.work if isinstance(effect.work, Run) else None
         self._host.call_changed(entry.call)
-        await asyncio.wait([run.task], timeout=run.tool.timeout)
-        if run.task.done():
-            status = CallStatus.COMPLETED if run.outcome.error is None else CallStatus.FAILED
-            self._finish(entry, status, run.outcome)
-        else:
-            error = f"No result after {run.tool.timeout:g} s. It may still take effect."
+        if run:
+            await asyncio.wait([run.task], timeout=run.tool.timeout)
+        work = run.outcome if run and run.task.done() else effect.work
+        if isinstance(work, Run):
+            self.effects.withhold(entry.call.id)
+            error = f"No result after {work.tool.timeout:g} s. It may still take effect."
             self._abandon(entry, CallStatus.TIMED_OUT, Outcome(error=error))
+        else:
+            entry.call = replace(entry.call, ended_at=time.time())
+            status = CallStatus.COMPLETED if work.error is None else CallStatus.FAILED
+            self._finish(entry, status, work)
 
     def _abandon(self, entry: _OpenCall, status: CallStatus, outcome: Outcome) -> None:
         """End a call without its result, and record that if it comes after all."""
         if entry.call.id not in self._open:
             return
         if run := entry.run:
-            if not run.tool.dedupe:  # else its effect may be out, and a repeat will want the result
+            # A `dedupe` function's effect may be out, and a repeat will want the result.
+            if not run.tool.dedupe and self._waiting_for(run) == [entry]:
                 run.stop()
+            entry.call = replace(entry.call, still_running=run.goes_on or run.task.done())
             resets = self._resets
-            run.task.add_done_callback(lambda _: self._record_late(entry.call, run, resets))
+            run.task.add_done_callback(lambda _: self._record_late(entry, run, resets))
         self._finish(entry, status, outcome)
 
-    def _record_late(self, call: ToolCall, run: Run, resets: int) -> None:
+    def _record_late(self, entry: _OpenCall, run: Run, resets: int) -> None:
         outcome = run.outcome
-        if resets != self._resets or isinstance(outcome.exception, asyncio.CancelledError):
+        stopped = isinstance(outcome.exception, asyncio.CancelledError)
+        # A `dedupe` function that had to be stopped stays as it is: nobody knows how far it got.
+        if resets != self._resets or (stopped and (run.tool.dedupe or run.task.cancelled())):
             return
-        self._host.call_changed(
-            replace(
-                call,
-                finished_anyway=outcome.returned,
-                result=outcome.result,
-                exception=outcome.exception,
-            )
+        call = replace(
+            entry.call,
+            finished_anyway=outcome.returned,
+            result=outcome.result,
+            exception=outcome.exception,
+            still_running=False,
+            ended_at=time.time(),
         )
+        if outcome.returned:
+            self.ids.keep(self._answer(entry, call, outcome))
+        self._host.call_changed(call)
 
     def _finish(self, entry: _OpenCall, status: CallStatus, outcome: Outcome) -> None:
         if self._open.pop(entry.call.id, None) is None:
@@ -232,13 +313,15 @@ class Dispatcher:
             exception=outcome.exception,
         )
         if status is not CallStatus.CANCELLED:
-            scheduling = entry.tool.scheduling if entry.tool else None
-            if scheduling == "silent" and outcome.error:  # or the user would think it was done
-                scheduling = "when_idle"
-            answer = Answer(call, entry.wire_id, outcome.response, outcome.images, scheduling)
-            self._ledger.keep(answer)
+            self.ids.keep(answer := self._answer(entry, call, outcome))
             self._host.answer(answer)
         self._host.call_changed(call)
+
+    def _answer(self, entry: _OpenCall, call: ToolCall, outcome: Outcome) -> Answer:
+        scheduling = entry.tool.scheduling if entry.tool else None
+        if scheduling == "silent" and outcome.error:  # or the user would think it was done
+            scheduling = "when_idle"
+        return Answer(call, entry.wire_id, outcome.response, outcome.images, scheduling)
 
     # What a run reports.
 
@@ -277,3 +360,9 @@ class Dispatcher:
         if (code, run.tool.name) not in self._reported:
             self._reported.add((code, run.tool.name))
             self._host.problem(code, f"Tool {run.tool.name!r} {what}.")
+
+
+def _stored_outcome(call: ToolCall) -> Outcome:
+    if call.finished_anyway or call.status is CallStatus.COMPLETED:
+        return Outcome(call.result, returned=True)
+    return Outcome(error=call.error, returned=(call.error or "").startswith(UNSENDABLE))

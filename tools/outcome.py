@@ -1,5 +1,6 @@
 """What a tool returned or raised, in the form that the model is given."""
 
+import contextlib
 import dataclasses
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from .image import Image
 MAX_RESULT_BYTES = 64_000
 MAX_IMAGES = 3
 MAX_ERROR_CHARACTERS = 400
+UNSENDABLE = "The tool ran, but its result cannot be sent."
 
 _JSON_OPTIONS = (
     orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
@@ -29,7 +31,14 @@ class Outcome:
 
     @property
     def response(self) -> dict[str, Any]:
-        return {"output": self.result} if self.error is None else {"error": self.error}
+        if self.error is not None:
+            return {"error": self.error}
+        # A model takes an empty result for a failure, and calls again.
+        if self.result is None:
+            return {"output": "Done. The tool succeeded, and has nothing to add."}
+        if self.result in ("", [], {}):
+            return {"output": self.result, "status": "The tool succeeded."}
+        return {"output": self.result}
 
 
 def returned(value: Any) -> Outcome:
@@ -37,18 +46,17 @@ def returned(value: Any) -> Outcome:
         result, images = to_json(value)
     except ToolError as error:
         # The model must not take this for a failure to act, and try again.
-        text = _shorten(f"The tool ran, but its result cannot be sent. {error}")
+        text = _shorten(f"{UNSENDABLE} {error}")
         return Outcome(error=text, exception=error, returned=True)
     return Outcome(result, images, returned=True)
 
 
 def raised(error: BaseException) -> Outcome:
-    try:
-        text = str(error)
-    except Exception:
-        text = ""
-    if not (text and isinstance(error, ToolError)):
-        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    """Only a `ToolError`'s words were written to be passed on."""
+    text = type(error).__name__
+    if isinstance(error, ToolError):
+        with contextlib.suppress(Exception):
+            text = str(error) or text
     return Outcome(error=_shorten(text), exception=error)
 
 

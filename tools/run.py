@@ -1,4 +1,4 @@
-"""One execution of a tool's function. Several calls can share it (`dedupe=True`)."""
+"""One execution of a tool's function. Several calls can share it."""
 
 import asyncio
 import contextlib
@@ -47,6 +47,8 @@ class Run:
         self.tool = tool
         self.call_id = call.id
         self.cancelled = False
+        self.gave_way = False
+        """The function saw that it should stop, so what it returns may be half of the work."""
         self._listener = listener
         self._in_thread = False
         self._second_ends, self._reports = -math.inf, 0
@@ -60,6 +62,15 @@ class Run:
         """How it ended, once `task` is done."""
         error = asyncio.CancelledError() if self.task.cancelled() else self.task.exception()
         return self.task.result() if error is None else raised(error)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the function may still act. A task that was told to stop is taken to obey."""
+        return not self.task.done() and (self._in_thread or not self.cancelled)
+
+    def should_stop(self) -> bool:
+        self.gave_way = self.cancelled
+        return self.gave_way
 
     def stop(self) -> None:
         """Ask the function to stop. A thread cannot be made to, so its end is still awaited."""

@@ -108,9 +108,9 @@ class Compactor:
         try:
             summary = await summarize(self._plan(), transcript)
         except Exception as error:
-            summary, failure = None, f"The summary failed: {str(error) or repr(error)}"
+            summary = None
             if self.task is asyncio.current_task():
-                self._bus.problem("summary_failed", failure)
+                self._bus.failure("summary_failed", "The summary failed", error)
         if self.task is not asyncio.current_task():
             return False  # a summariser that swallowed its cancellation
         self.task = None

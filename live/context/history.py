@@ -107,7 +107,9 @@ def note(text: str, key: str | None = None) -> Line:
 
 def describe(call: ToolCall, limit: int | None = None) -> str:
     if call.finished_anyway or call.status is CallStatus.COMPLETED:
-        outcome = f"returned {_json(call.result)}"
+        outcome = "succeeded" if call.result is None else f"returned {_json(call.result)}"
+    elif call.still_running and call.status is not CallStatus.UNKNOWN:
+        outcome = _OUTCOMES[CallStatus.UNKNOWN]
     else:
         outcome = _OUTCOMES.get(call.status) or f"failed: {call.error}"
     return f"The call of {call.name} with {_json(call.args)[:limit]} {outcome[:limit]}"

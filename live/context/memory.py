@@ -1,7 +1,7 @@
 """What outlives a connection, and with a store, the process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...tools import CallStatus, ToolCall
 from ..turns.turn import Settings, Turn
@@ -40,7 +40,13 @@ class Memory:
 
     @property
     def calls(self) -> list[ToolCall]:
-        return [*(call for turn in self.turns for call in turn.tool_calls), *self.loose_calls]
+        """Each with a time, which in store format 1 only its turn has."""
+        dated = (
+            replace(call, ended_at=call.ended_at or turn.completed_at)
+            for turn in self.turns
+            for call in turn.tool_calls
+        )
+        return [*dated, *self.loose_calls]
 
     @property
     def next_turn(self) -> int:

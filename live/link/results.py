@@ -7,9 +7,10 @@ has never heard of the call, and is only told.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Protocol
 
 from ...tools import ToolCall
 from ...tools.ledger import Answer
@@ -23,6 +24,12 @@ STALE_WAIT = 2.0
 REMEMBERED_IDS = 1000
 
 _STILL_RUNNING = {"error": "Still running. Its result will follow: do not call it again."}
+
+
+class ResultWatcher(Protocol):
+    def result_sent(self, turn: Draft, answer: Answer) -> None: ...
+    def result_taken(self, call_id: str, turn: Draft) -> None:
+        """The model evidently has the result, as of this turn."""
 
 
 class _Known(Enum):
@@ -44,18 +51,20 @@ class _Delivery:
 
 class Results:
     def __init__(
-        self,
-        link: Link,
-        plan: Callable[[], Plan],
-        now: Callable[[], float],
-        expect_reaction: Callable[[Draft, Answer], None],
+        self, link: Link, plan: Callable[[], Plan], now: Callable[[], float], watcher: ResultWatcher
     ) -> None:
         self._link = link
         self._plan = plan
         self._now = now
-        self._expect_reaction = expect_reaction
+        self._watcher = watcher
         self._deliveries: dict[str, _Delivery] = {}
         self._ids_here: OrderedDict[str, None] = OrderedDict()
+        self._told: set[str] = set()
+        """Calls whose results have gone into words, which the model has yet to react to."""
+
+    @property
+    def outstanding(self) -> bool:
+        return bool(self._deliveries)
 
     @property
     def undelivered(self) -> bool:
@@ -69,16 +78,23 @@ class Results:
             for d in self._deliveries.values()
         )
 
-    def is_repeat(self, call_id: str | None) -> bool:
+    def is_repeat(self, call_id: str) -> bool:
         """Whether this connection has already made the call, or been sent its response."""
         return call_id in self._ids_here
 
+    def is_current(self, call_id: str) -> bool:
+        """Whether a cancellation can be about this call, and not about one that is yet to come."""
+        delivery = self._deliveries.get(call_id)
+        return self.is_repeat(call_id) or bool(delivery and delivery.known is not _Known.NOTHING)
+
     def asked(self, turn: Draft, call: ToolCall, wire_id: str | None) -> None:
         self._note_id(call.id)
-        earlier = self._deliveries.get(call.id)
-        delivery = _Delivery(turn, Answer(call, wire_id, _STILL_RUNNING))
-        delivery.answer = earlier.answer if earlier else None
-        self._deliveries[call.id] = delivery
+        # The id now means this call, and a response under it would be taken for this one's.
+        if wire_id and wire_id != call.id:
+            for other in self._deliveries.values():
+                if other.placeholder.wire_id == wire_id:
+                    self._give_up(other)
+        self._deliveries[call.id] = _Delivery(turn, Answer(call, wire_id, _STILL_RUNNING))
 
     def add(self, answer: Answer) -> None:
         if (delivery := self._deliveries.get(answer.call.id)) is None:
@@ -86,30 +102,38 @@ class Results:
         profile = self._plan().profile
         if answer.final:
             delivery.answer = answer
-            self.flush()
+            self._deliver(delivery)
         elif delivery.known is _Known.OPEN and profile.tool_progress and profile.tool_scheduling:
             self._send(answer)
+
+    def mention(self, turn: Draft, answer: Answer) -> None:
+        """The call is over for the server, but it took effect, which the model should know."""
+        silent = replace(answer, scheduling="silent")
+        self._deliveries[answer.call.id] = _Delivery(turn, silent, _Known.NOTHING, silent)
+
+    def refuse(self, call: ToolCall, why: str) -> None:
+        """Answer a call that belongs to no turn, so that the server does not wait for it."""
+        self._send(Answer(call, call.id or None, {"error": why}))
 
     def forget(self, call_id: str) -> None:
         self._deliveries.pop(call_id, None)
 
-    def flush(self) -> None:
-        for delivery in self._deliveries.values() if self._link.up else ():
-            unsent = delivery.sent_at is None and delivery.known is not _Known.NOTHING
-            if delivery.answer and unsent:
-                delivery.sent_at = self._now()
-                self._send(delivery.answer)
-                if delivery.known is _Known.OPEN:
-                    self._expect_reaction(delivery.turn, delivery.answer)
+    def told(self, call_ids: Iterable[str]) -> None:
+        self._told.update(call_ids)
 
-    def reacted(self) -> None:
+    def reacted(self, turn: Draft) -> None:
         """The model has gone on, so it has whatever was sent."""
-        self._deliveries = {
-            id: d for id, d in self._deliveries.items() if d.sent_at is None or d.turn.is_blocked
-        }
+        blocked = self._blocked_turns()
+        for id, delivery in list(self._deliveries.items()):
+            if delivery.sent_at is not None and delivery.turn not in blocked:
+                del self._deliveries[id]
+                self._told.add(id)
+        while self._told:
+            self._watcher.result_taken(self._told.pop(), turn)
 
-    def turn_completed(self, turn_id: int) -> None:
-        self._drop(lambda d: d.turn.id == turn_id and not d.turn.interrupted)
+    def turn_completed(self, turn: Draft) -> None:
+        if turn.closed and not turn.interrupted:
+            self._drop(lambda d: d.turn is turn)
 
     def give_up_on_stale(self, before: float) -> int:
         """Nothing came of the responses to stale calls. Return how many there were."""
@@ -119,15 +143,15 @@ class Results:
             if delivery.known is _Known.STALE and (delivery.sent_at or before + 1) <= before
         ]
         for delivery in ignored:
-            delivery.known, delivery.sent_at = _Known.NOTHING, None
+            self._give_up(delivery)
         return len(ignored)
 
     def answer_stale(self) -> int:
         """Answer every stale call, finished or not. Return how many empty turns that will draw."""
         running = [d for d in self._deliveries.values() if d.known is _Known.STALE and not d.answer]
         for delivery in running:
-            delivery.known = _Known.NOTHING
             self._send(delivery.placeholder)
+            self._give_up(delivery)
         return len(running) + self.give_up_on_stale(self._now())
 
     def take_untold(self) -> list[tuple[Draft, Answer]]:
@@ -139,14 +163,16 @@ class Results:
         ]
         for _, answer in untold:
             self.forget(answer.call.id)
+            self._told.add(answer.call.id)
         return untold
 
     def tick(self, now: float) -> None:
         self.give_up_on_stale(now - STALE_WAIT)
         # The server is alive, and has had the result for long enough to have reacted.
         long_ago = self._link.alive_at - self._plan().profile.reply_timeout - STALE_WAIT
+        blocked = self._blocked_turns()
         for delivery in self._deliveries.values():
-            if delivery.sent_at is not None and delivery.turn.is_blocked:
+            if delivery.sent_at is not None and delivery.turn in blocked:
                 delivery.sent_at = now  # it cannot react before it has them all
         self._drop(lambda d: (d.sent_at or 0) < long_ago)
 
@@ -156,27 +182,42 @@ class Results:
             delivery.sent_at = None
 
     def connected(self, *, resumed: bool) -> None:
-        for id, delivery in self._deliveries.items():
+        for delivery in self._deliveries.values():
             knew = resumed and delivery.known is not _Known.NOTHING
-            self._deliveries[id] = replace(delivery, known=_Known.STALE if knew else _Known.NOTHING)
-        self.flush()
+            delivery.known = _Known.STALE if knew else _Known.NOTHING
+            self._deliver(delivery)
 
     def clear(self) -> None:
         self._deliveries.clear()
+        self._told.clear()
+
+    def _deliver(self, delivery: _Delivery) -> None:
+        unsent = delivery.sent_at is None and delivery.known is not _Known.NOTHING
+        if self._link.up and delivery.answer and unsent:
+            delivery.sent_at = self._now()
+            self._send(delivery.answer)
+            if delivery.known is _Known.OPEN:
+                self._watcher.result_sent(delivery.turn, delivery.answer)
 
     def _send(self, answer: Answer) -> None:
         self._note_id(answer.call.id)
         self._link.send(client.tool_response(answer, self._plan().profile))
+
+    def _give_up(self, delivery: _Delivery) -> None:
+        delivery.known, delivery.sent_at = _Known.NOTHING, None
+        self._ids_here.pop(delivery.placeholder.call.id, None)
 
     def _note_id(self, call_id: str) -> None:
         self._ids_here[call_id] = None
         if len(self._ids_here) > REMEMBERED_IDS:
             self._ids_here.popitem(last=False)
 
+    def _blocked_turns(self) -> set[Draft]:
+        return {turn for turn in {d.turn for d in self._deliveries.values()} if turn.is_blocked}
+
     def _drop(self, is_done_with: Callable[[_Delivery], bool]) -> None:
         """Forget sent results. A stale call's is kept, as it may yet have to be told."""
-        self._deliveries = {
-            id: d
-            for id, d in self._deliveries.items()
-            if not (d.known is _Known.OPEN and d.sent_at is not None and is_done_with(d))
-        }
+        for id, d in list(self._deliveries.items()):
+            if d.known is _Known.OPEN and d.sent_at is not None and is_done_with(d):
+                del self._deliveries[id]
+                self._watcher.result_taken(id, d.turn)

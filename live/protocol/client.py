@@ -53,7 +53,7 @@ def history(lines: Iterable[Line], *, initial: bool = False) -> bytes:
 
 
 def tool_response(answer: Answer, profile: Profile) -> bytes:
-    response: dict[str, Any] = {"name": answer.call.name, "response": answer.response}
+    response: dict[str, Any] = {"name": answer.call.name, "response": _inert(answer.response)}
     if answer.wire_id:
         response["id"] = answer.wire_id
     if answer.images and profile.tool_images:
@@ -63,6 +63,12 @@ def tool_response(answer: Answer, profile: Profile) -> bytes:
     if not answer.final:
         response["willContinue"] = True
     return encode({"toolResponse": {"functionResponses": [response]}})
+
+
+def _inert(response: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Gemini takes a `$ref` key, at any depth, for the name of a media part."""
+    text = json.dumps(response.get("output"), ensure_ascii=False)
+    return {**response, "output": text} if '"$ref":' in text else response
 
 
 def _blob(image: Image) -> dict[str, str]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from ...tools import ToolError
 from .. import events
 from ..context.memory import MAX_TURNS, Memory, Window
 from ..errors import StoreError
@@ -16,13 +17,14 @@ from ..events import Event, Problem, TurnStored
 from ..turns.turn import Turn
 from .claim import Claim
 from .database import explained, open_for_writing, reading, transaction
-from .rows import Rows, abandoned
+from .rows import Rows, abandoned, is_open
 from .store import Store
 
 MAX_PENDING = 10_000
 """How many turns, calls and pins may wait for a disk that is full."""
 RETRY_SECONDS = 2.0
-PATIENCE_SECONDS = 1.0
+PATIENCE_SECONDS = 10.0
+"""How long a call waits for its record, which is as long as a user will."""
 
 Change: TypeAlias = Callable[[Rows], None]
 
@@ -63,7 +65,7 @@ class _Writer:
 def _recall(rows: Rows) -> Memory:
     turns, loose_calls = rows.conversation(MAX_TURNS)
     calls = [*(call for turn in turns for call in turn.tool_calls), *loose_calls]
-    for call in abandoned(call for call in calls if not call.status.finished):
+    for call in abandoned(filter(is_open, calls)):
         rows.save_call(call)
     window = (Window(), *rows.windows())[-1]
     handle, handle_settings = rows.handle()
@@ -103,7 +105,7 @@ def _change_for(event: Event) -> tuple[Hashable, Change] | None:
 
 
 class Journal:
-    """The loop's side: it gathers changes, and writes all that have gathered as one."""
+    """The loop's side, and an `Archive`. It writes all the changes that have gathered as one."""
 
     def __init__(
         self, memory: Memory, now: Callable[[], float], emit: Callable[[Event], None]
@@ -115,9 +117,10 @@ class Journal:
         self._unannounced: dict[Hashable, Turn] = {}
         self._reported: set[str] = set()
         self._work = asyncio.Event()
-        self._settled = asyncio.Event()
-        self._settled.set()
-        self._closing = asyncio.Event()
+        self._next_write: asyncio.Future[bool] | None = None
+        """Whether the write that will take in all that is pending now has succeeded."""
+        self._hurry = asyncio.Event()
+        self._closing = False
 
     def handle(self, event: Event) -> None:
         if (keyed := _change_for(event)) is None:
@@ -133,53 +136,65 @@ class Journal:
         ):
             self._unannounced[key] = event.turn
         self._work.set()
-        if "store_failed" not in self._reported:
-            self._settled.clear()
 
-    async def settled(self) -> None:
-        """Wait until all that was handled is durable, unless the disk is failing or slow.
-
-        A tool that starts only after this is on record, however soon the process dies.
-        """
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._settled.wait(), PATIENCE_SECONDS)
+    async def on_record(self) -> None:
+        """A tool that started sooner could be hidden by a crash, and then be run again."""
+        if not self._pending:
+            return
+        written = self._next_write = self._next_write or asyncio.get_running_loop().create_future()
+        self._hurry.set()
+        complete = "store_overflow" not in self._reported
+        await asyncio.wait([written], timeout=PATIENCE_SECONDS)
+        if not (complete and written.done() and written.result()):
+            message = "A tool was not run, since its call could not be saved in the store."
+            self._emit(Problem("tool_unrecorded", message, at=self._now()))
+            raise ToolError("Not run: the call could not be saved. Nothing was done.")
 
     def finish(self) -> None:
         """Have `run` return after one more try."""
-        self._closing.set()
+        self._closing = True
+        self._hurry.set()
         self._work.set()
 
     async def run(self, write: Callable[[list[Change]], asyncio.Future[None]]) -> None:
-        while self._pending or not self._closing.is_set():
+        while self._pending or not self._closing:
             if not self._pending:
                 self._work.clear()
                 await self._work.wait()
                 continue
-            last_try = self._closing.is_set()
+            last_try, written, self._next_write = self._closing, self._next_write, None
             batch, turns = dict(self._pending), dict(self._unannounced)
+            self._hurry.clear()
             try:
                 await write(list(batch.values()))
             except StoreError as error:
-                self._settled.set()
+                if written:
+                    written.set_result(False)
                 if last_try:
                     lost = len(self._unannounced)
                     self._report("store_incomplete", f"{error} Turns not saved: {lost}.")
                     return
                 self._report("store_failed", f"{error} Turns are kept until it can be written.")
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), RETRY_SECONDS)
+                    await asyncio.wait_for(self._hurry.wait(), RETRY_SECONDS)
             else:
-                self._written(batch, turns)
+                self._written(batch, turns, written)
 
-    def _written(self, batch: dict[Hashable, Change], turns: dict[Hashable, Turn]) -> None:
+    def _written(
+        self,
+        batch: dict[Hashable, Change],
+        turns: dict[Hashable, Turn],
+        written: asyncio.Future[bool] | None,
+    ) -> None:
         self._reported.clear()
         for key, change in batch.items():
             if self._pending[key] is change:
                 del self._pending[key]
-        if self._pending:
-            self._settled.clear()
-        else:
-            self._settled.set()
+        if written:
+            written.set_result(True)
+        if self._next_write and not self._pending:  # what it waits for was in this batch
+            self._next_write.set_result(True)
+            self._next_write = None
         for key, turn in turns.items():
             del self._unannounced[key]
             self._emit(TurnStored(turn, at=self._now(), turn_id=turn.id))

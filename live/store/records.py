@@ -32,7 +32,7 @@ KEYS: dict[type, Sequence[str]] = {
     Window: ["number", "previous", "summary", "starting_tokens", "first_turn"],
     ToolCall: [
         *("id", "name", "args", "status", "result", "error"),
-        *("background", "turn_id", "finished_anyway", "reused_from"),
+        *("background", "turn_id", "finished_anyway", "reused_from", "still_running", "ended_at"),
     ],
     Turn: [  # its settings have a table of their own
         *("id", "user_text", "text", "played_text", "has_audio", "interrupted", "tool_calls"),

@@ -95,7 +95,7 @@ class Rows:
         self._run("INSERT OR IGNORE INTO settings VALUES (?, ?, ?)", digest, settings)
         self._run("REPLACE INTO turns VALUES (?, ?, ?, ?)", turn.id, digest, dump(turn))
         for call in turn.tool_calls:
-            if call.status.finished:
+            if not is_open(call):
                 self._run(
                     "DELETE FROM calls WHERE session = ? AND turn = ? AND id = ?", *_key(call)
                 )
@@ -140,8 +140,13 @@ class Rows:
 def abandoned(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
     """The calls as they stand once the process that ran them is gone."""
     return tuple(
-        call if call.status.finished else replace(call, status=CallStatus.UNKNOWN) for call in calls
+        replace(call, status=CallStatus.UNKNOWN, still_running=False) if is_open(call) else call
+        for call in calls
     )
+
+
+def is_open(call: ToolCall) -> bool:
+    return call.still_running or not call.status.finished
 
 
 def _key(call: ToolCall) -> tuple[int, str]:

@@ -1,8 +1,10 @@
 """A turn that is still being written."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...tools import ToolCall
+from ...tools.definition import AnyTool
 from ..protocol.server import Source
 from ..protocol.tokens import Tokens
 from .hearing import Hearing
@@ -30,7 +32,14 @@ class Draft:
     overtaken: bool = False
     """The conversation has moved on: the turn no longer waits for its calls."""
 
+    cut: bool = False
+    """The application has interrupted it: nothing more of it is played, shown or run."""
+    tools: Mapping[str, AnyTool] | None = None
+    """The functions that it began with, if they have been replaced since."""
+
     answered: bool = False
+    closed: bool = False
+    """The server has ended its reply, and has been sent nothing that would draw more."""
     text: str = ""
     hearing: Hearing = field(default_factory=Hearing)
     whole: bool = False

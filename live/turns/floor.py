@@ -113,6 +113,12 @@ class Floor:
         self._outbox.add_prompt(turn, frame)
         return turn
 
+    def interrupt(self) -> None:
+        """Cut for good: the turns stay silent after their tools' results, and on any connection."""
+        for turn in self._book.open:
+            turn.cut |= turn is not self.speaking
+        self.cut()
+
     def cut(self) -> None:
         """Silence what is playing, and discard the rest of whatever the server is saying."""
         in_mid_speech = [r.turn for r in self._router.live if r.spoke and not r.ended]
@@ -152,7 +158,7 @@ class Floor:
         turn = self._book.newest
         if turn is None or not (turn.utterances or turn in self._stream.unanswered):
             return None
-        if turn.calls or turn.interrupted or turn.timing.first_audio_played is not None:
+        if turn.calls or turn.cut or turn.interrupted or turn.timing.first_audio_played is not None:
             return None
         response = self._router.live_for(turn)
         reply_to_come = response and (turn.audio_bytes or not response.ended)

@@ -39,7 +39,7 @@ class ReplyHost(Protocol):
     def answering(self, turn: Draft) -> None:
         """The model has begun to answer, or has gone on after a tool's result."""
 
-    def call(self, turn: Draft, call: FunctionCall) -> None: ...
+    def call(self, turn: Draft | None, call: FunctionCall, *, unwanted: bool) -> None: ...
     def cancel_calls(self, ids: tuple[str, ...]) -> None: ...
     def billed(self, tokens: Tokens, turn: Draft | None, calls: int) -> None: ...
     def stray_turn_complete(self) -> None: ...
@@ -73,6 +73,7 @@ class Replies:
     def expect_reaction(self, turn: Draft, answer: Answer) -> None:
         """A result has been sent. Whether the reaction is a response of its own depends."""
         profile, now = self._plan().profile, self._bus.now()
+        turn.closed = False
         silent = answer.scheduling == "silent" and profile.tool_scheduling
         if silent or turn.overtaken or turn is self._floor.speaking:
             return
@@ -148,12 +149,12 @@ class Replies:
         if speaking and not plan.server_detects:
             # Speech can only be the rest of what the user talked over, but a call wants an answer.
             if isinstance(part, FunctionCall):
-                self._host.call(speaking, part)
+                self._host.call(speaking, part, unwanted=False)
             return
         if speaking:
             self._floor.end_speech()
         else:
-            goes_on = turn and not (turn.interrupted or turn.spared)
+            goes_on = turn and (turn.cut or not (turn.interrupted or turn.spared))
             if not (turn and goes_on and (self._router.live_for(turn) or self._awaits(turn))):
                 turn = self._book.begin(plan.settings)
                 turn.maybe_spoken = plan.server_detects
@@ -167,14 +168,15 @@ class Replies:
         self, response: Response, part: ReplyAudio | ReplyText | FunctionCall, now: float
     ) -> None:
         turn = response.turn
+        response.discarded |= turn is not None and turn.cut
         if turn and (response.reaction_due or not (response.spoke or response.calls)):
-            response.reaction_due, turn.answered, turn.verdict = False, True, None
+            response.reaction_due, turn.verdict = False, None
+            turn.answered, turn.closed = True, False
             self._host.answering(turn)
         if isinstance(part, FunctionCall):
             response.calls += 1
             self._finish_speech(response, played_out=False)
-            if turn := turn or self._book.newest:
-                self._host.call(turn, part)
+            self._host.call(turn, part, unwanted=response.discarded)
             return
         response.spoke = True
         if turn is None:
@@ -187,7 +189,7 @@ class Replies:
             turn.text += part.text
             if not response.discarded:
                 turn.hearing.add_text(part.text)
-            self._bus.emit(ModelTranscript(part.text, at=now, turn_id=turn.id))
+                self._bus.emit(ModelTranscript(part.text, at=now, turn_id=turn.id))
         else:
             turn.text += part.text
             self._book.amend(turn)
@@ -233,9 +235,11 @@ class Replies:
         turn = response.turn
         if turn is None or response.interrupted or not response.live:
             return
+        turn.closed = True
         if message.reason and message.reason != "NEED_MORE_INPUT":
             turn.verdict = ("rejected", message.reason)
         elif message.more_to_come or response.reaction_due:
+            turn.closed = False
             if not self._router.live_for(turn):
                 self._router.expect(turn, now, optional=not message.more_to_come)
         elif not turn.answered:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
@@ -22,6 +22,7 @@ SEEDS = int(os.environ.get("ANTIPHON_ORDER_SEEDS", "100"))
 @on_virtual_time
 async def test_every_phase_change_is_legal_and_every_turn_completes_once(seed):
     rng, runs, ids = random.Random(seed), Counter(), ["c0"]
+    made = defaultdict(set)
 
     async def work(context: ToolContext[None], seconds: float) -> str:
         """Work for a while."""
@@ -40,7 +41,11 @@ async def test_every_phase_change_is_legal_and_every_turn_completes_once(seed):
     def new_call():
         ids.append(f"c{len(ids)}")
         name = rng.choice(["plain", "background", "confirmed", "missing"])
-        return wire.call(ids[-1], name, seconds=rng.choice([0, 0.2, 3]))
+        return make_call(ids[-1], name, rng.choice([0, 0.2, 3]))
+
+    def make_call(id, name, seconds):
+        made[id].add((len(peer.wires) - 1, name, seconds))
+        return wire.call(id, name, seconds=seconds)
 
     detection = rng.choice(["manual", "server"])
     agent = Agent(
@@ -65,7 +70,7 @@ async def test_every_phase_change_is_legal_and_every_turn_completes_once(seed):
         lambda: wire.START,
         lambda: wire.END,
         lambda: wire.complete(interactionStatus="IN_PROGRESS"),
-        lambda: wire.call(rng.choice(ids), "plain", seconds=0),
+        lambda: make_call(rng.choice(ids), "plain", 0),
         lambda: wire.cancel(rng.choice(ids)),
         lambda: wire.handle(f"H{rng.random()}"),
     ]
@@ -121,7 +126,10 @@ async def test_every_phase_change_is_legal_and_every_turn_completes_once(seed):
     assert set(runs.values()) <= {1}
     requested = Counter(event.call.id for event in peer.of("tool_requested"))
     assert requested == Counter(event.call.id for event in peer.of("tool_finished"))
-    for connection in peer.wires:
-        assert set(Counter(response["id"] for response in connection.responses).values()) <= {1}
+    for number, connection in enumerate(peer.wires):
+        for id, count in Counter(response["id"] for response in connection.responses).items():
+            # One for each different call here, and one for a call that an earlier one left open.
+            where = [made_on for made_on, *_ in made[id]]
+            assert count <= where.count(number) + (min(where) < number)
         marks = "".join(kind[8:9] or "a" for kind in connection.kinds if kind.startswith("a"))
         assert detection == "server" or re.fullmatch("(Sa+E)*(Sa+)?", marks)

@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from antiphon.live import Phase, events
+from antiphon.live import LiveError, Phase, events
 from antiphon.live.serial import to_json
 from support.stored import CALL, SETTINGS, TURN, USAGE
 
@@ -27,7 +27,8 @@ def test_audio_handles_and_exceptions_stay_out():
     assert audio == {"type": "model_audio", "at": 0, "turn_id": None, "seconds": 0.1}
     assert "secret" not in str(to_json(events.HandleUpdated("secret", SETTINGS, at=0)))
     assert "secret" not in str(to_json(replace(CALL, exception=ValueError("secret"))))
-    assert to_json(events.Closed("failed", OSError("No route."), at=0))["error"] == "No route."
+    assert to_json(events.Closed("error", OSError("A secret."), at=0))["error"] == "OSError"
+    assert to_json(events.Closed("error", LiveError("No route."), at=0))["error"] == "No route."
 
 
 def test_any_result_becomes_strict_json():

@@ -7,8 +7,8 @@ from antiphon.tools.dispatcher import Dispatcher
 
 
 class Desk:
-    def __init__(self, *tools, approve=None, state=None):
-        self.dispatcher = Dispatcher(self, approve=approve, state=state)
+    def __init__(self, *tools, approve=None, state=None, on_record=None):
+        self.dispatcher = Dispatcher(self, approve=approve, state=state, on_record=on_record)
         self.dispatcher.tools = {tool.name: tool for tool in map(as_tool, tools)}
         self.changes = []
         self.answers = []

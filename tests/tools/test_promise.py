@@ -28,6 +28,8 @@ class Conversation:
         self.said = {}  # by turn
         self.turn = 1
         self.asked = []
+
+    def make_desk(self):
         tools = [
             tool(self.act, name=f"tool{n}", timeout=2, dedupe=d, confirm=c, background=b)
             for n, (d, c, b) in enumerate(itertools.product([False, True], repeat=3))
@@ -89,6 +91,7 @@ class Conversation:
     async def hold(self):
         moves = [self.call, self.repeat_under_a_new_id, self.repeat_the_id]
         moves += [self.cancel, self.barge_in, self.reset]
+        self.make_desk()
         async with self.desk:
             self.call()
             for move in self.random.choices(moves, [10, 10, 4, 6, 6, 0.3], k=50):

@@ -38,7 +38,7 @@ class Labelled:
     ],
 )
 def test_a_result_becomes_json(value, expected):
-    assert returned(value).response == {"output": expected}
+    assert returned(value).result == expected
 
 
 def test_images_travel_beside_the_result():
@@ -59,11 +59,11 @@ def test_a_result_that_cannot_be_sent_still_says_that_the_tool_ran(value, messag
 
 
 def test_an_error_is_one_short_line_with_no_traceback():
-    assert raised(KeyError("x")).error == "KeyError: 'x'"
+    assert raised(KeyError("x")).error == "KeyError"
     assert raised(ToolError("We are\nclosed.")).error == "We are closed."
-    assert raised(OSError("bad \udc80")).error == "OSError: bad ?"
-    assert raised(OSError("Oh. Traceback (most recent call last): x")).error == "OSError: Oh."
-    assert len(raised(ValueError("x" * 9_000)).error) == 400
+    assert raised(ToolError("bad \udc80")).error == "bad ?"
+    assert raised(ToolError("Oh. Traceback (most recent call last): x")).error == "Oh."
+    assert len(raised(ToolError("x" * 9_000)).error) == 400
 
 
 def test_an_images_type_is_read_from_its_bytes():

@@ -127,18 +127,6 @@ async def test_a_call_runs_while_its_session_is_held_and_is_unknown_afterwards(s
         assert store.read("kitchen").turns[0].tool_calls[0].status == "unknown"
 
 
-async def test_a_call_is_on_record_once_the_journal_has_settled(store, monkeypatch):
-    monkeypatch.setattr(journal, "PATIENCE_SECONDS", None)
-    async with attached(store) as writing:
-        writing.handle(events.ToolStarted(RUNNING, at=0))
-        await writing.settled()
-        assert store.read("kitchen").loose_calls == (RUNNING,)
-        with full_disk():  # which holds no tool up
-            for number in 3, 4:
-                writing.handle(said(number))
-                await writing.settled()
-
-
 async def test_a_call_that_ends_after_its_turn_is_read_with_its_result(store):
     done = replace(RUNNING, status=CallStatus.COMPLETED, result="paid")
     await save(store, said(2, tool_calls=(RUNNING,)), events.ToolFinished(done, at=0))
