@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TypeAlias
@@ -60,10 +61,13 @@ def _sections(session: StoredSession) -> Iterator[tuple[str, list[Line]]]:
     if session.pinned:
         yield "Pinned", [("Context", f"{key}: {text}") for key, text in session.pinned.items()]
     windows = [window for window in session.windows if window.previous is not None]
+    notes = deque(note for note in session.notes if note.about_turn is None)
     for turn in (*session.turns, None):
         while windows and (turn is None or windows[0].first_turn <= turn.id):
             window = windows.pop(0)
             yield f"Context window {window.number}", [("Summary", window.summary or "(none)")]
+        while notes and (turn is None or notes[0].before_turn <= turn.id):
+            yield "Between turns", [("Context", notes.popleft().text)]
         if turn:
             yield f"Turn {turn.id}, {_date(turn.started_at)}", _turn_lines(turn)
     if session.loose_calls:

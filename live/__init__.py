@@ -2,7 +2,7 @@
 
 from ..vad import ClientDetection, ManualDetection, ServerDetection
 from .agent import Agent, Compaction, Recovery, Standby
-from .context.memory import Window
+from .context.memory import Note, Window
 from .context.summary import Summary
 from .context.usage import Prices, Usage
 from .errors import (
@@ -40,6 +40,7 @@ from .events import (
     ToolFinished,
     ToolRequested,
     ToolStarted,
+    TranscriptWithdrawn,
     TurnAmended,
     TurnCompleted,
     TurnStored,
@@ -80,6 +81,7 @@ __all__ = [
     "ModelAudio",
     "ModelTranscript",
     "NoEndpoint",
+    "Note",
     "Phase",
     "PhaseChanged",
     "PlaybackDucked",
@@ -112,6 +114,7 @@ __all__ = [
     "ToolFinished",
     "ToolRequested",
     "ToolStarted",
+    "TranscriptWithdrawn",
     "Turn",
     "TurnAmended",
     "TurnCompleted",

@@ -17,6 +17,9 @@ Handler: TypeAlias = Callable[[Event], object]
 
 MAX_QUEUED_EVENTS = 10_000
 MAX_QUEUED_AUDIO_SECONDS = 120
+UNREAD_AUDIO_SECONDS = 5
+"""What is kept for an `async for` that has not begun, when the audio has somewhere else to go."""
+HANDLER_TASK = "event handler"
 HANDLER_GRACE = 2.0
 """Seconds that async handlers get to catch up once the session has closed."""
 
@@ -31,14 +34,16 @@ class EventQueue:
         self._audio_bytes = 0
         self._dropped = 0
         self._changed = asyncio.Event()
-        self._ended = False
+        self._ended = self._read = False
+        self.audio_goes_elsewhere = False
 
     def put(self, event: Event) -> None:
         self._events.append(event)
         if type(event) is ModelAudio:
             self._audio_bytes += len(event.pcm)
-        too_much_audio = self._audio_bytes > MAX_QUEUED_AUDIO_SECONDS * 2 * OUTPUT_RATE
-        if too_much_audio or len(self._events) > MAX_QUEUED_EVENTS:
+        unwanted = self.audio_goes_elsewhere and not self._read
+        seconds = UNREAD_AUDIO_SECONDS if unwanted else MAX_QUEUED_AUDIO_SECONDS
+        if self._audio_bytes > seconds * 2 * OUTPUT_RATE or len(self._events) > MAX_QUEUED_EVENTS:
             self._shed()
         self._changed.set()
 
@@ -53,6 +58,7 @@ class EventQueue:
 
     async def get(self) -> Event | None:
         """The next event, or None once there will be no more."""
+        self._read = True
         while not self._events:
             if self._ended:
                 return None
@@ -124,17 +130,18 @@ class Bus:
             subscriber.stop()
         self._subscribers = ()
 
-    async def drain(self) -> None:
-        for task in await self._unfinished():
+    async def drain(self, seconds: float) -> None:
+        grace = min(HANDLER_GRACE, seconds / 2)
+        for task in await self._unfinished(grace):
             self._tasks[task].skip_to_last()  # so that it sees `closed`
-        for task in await self._unfinished():
+        for task in await self._unfinished(grace):
             task.cancel()
         await asyncio.sleep(0)
 
-    async def _unfinished(self) -> set[asyncio.Task[None]]:
+    async def _unfinished(self, grace: float) -> set[asyncio.Task[None]]:
         if not self._tasks:
             return set()
-        return (await asyncio.wait(self._tasks, timeout=HANDLER_GRACE))[1]
+        return (await asyncio.wait(self._tasks, timeout=grace))[1]
 
     def _handler_failed(self, event: Event, error: BaseException) -> None:
         logger.error("A handler failed on %s", event.type, exc_info=error)
@@ -164,7 +171,7 @@ class _Subscriber:
             self._queue = EventQueue()
             if self._stopped:
                 self._queue.end()
-            task = asyncio.create_task(self._work(self._queue, event, result), name="handler")
+            task = asyncio.create_task(self._work(self._queue, event, result), name=HANDLER_TASK)
             self._tasks[task] = self._queue
             task.add_done_callback(self._tasks.pop)
 

@@ -1,22 +1,23 @@
 """Carries the conversation over from one connection to the next."""
 
 import asyncio
-from collections import deque
 from typing import TYPE_CHECKING
 
+from .archive import Archive
+from .context.memory import SavedHandle
+from .diagnosis import Diagnosis
 from .errors import LinkError
 from .events import Stalled
-from .protocol.client import Line
+from .link.checkpoints import SEED
 from .protocol.closes import Cause
 from .protocol.server import Resumption, ServerMessage
-from .turns.draft import Draft
 from .turns.router import Response
-from .turns.turn import Outcome
 
 if TYPE_CHECKING:
     from .conversation import Conversation
 
 STALLS_RETRIED = 2
+OPENING_REPLY_WAIT = 5.0
 STALE_SPEECH = 30.0
 """With suspension on, speech that has waited this many seconds for a link is not sent."""
 
@@ -24,41 +25,51 @@ STALE_SPEECH = 30.0
 class Continuity:
     """A `LinkHost`."""
 
-    def __init__(self, parts: "Conversation") -> None:
+    def __init__(self, parts: "Conversation", archive: Archive | None, saved: str | None) -> None:
         self._parts = parts
-        self._first_missing = parts.book.next_id
-        """The id of the first turn that the handle may not include."""
-        self._indexed = self._catching_up = False
-        self._unconsumed: deque[tuple[int, int]] = deque(maxlen=1000)
-        """The index of each input's last message on this connection, with its turn's id."""
-        self._down_since = 0.0
+        self._diagnosis = Diagnosis(parts)
+        self._archive = archive
+        self._saved = saved
+        self._draws_reply = self._spoiled = self._notes_overflowed = False
+        self._opening_reply: Response | None = None
+        self._down_since = self._up_since = 0.0
+
+    @property
+    def awaits_opening_reply(self) -> bool:
+        """Input waits for the reply that the history drew, or would be mixed up with it."""
+        reply = self._opening_reply
+        return reply is not None and not reply.ended and reply in self._parts.router.responses
 
     async def opening(self) -> None:
         compactor = self._parts.keeper.compactor
         if compactor.full and compactor.task:
             await asyncio.wait([compactor.task])
 
-    def first_frames(self, handle: str | None) -> list[bytes]:
-        parts = self._parts
-        lines: list[Line] = []
-        if handle is None:
-            lines = parts.keeper.seed()
-        elif self._indexed or parts.link.handle_is_behind:
-            lines = parts.keeper.catch_up(self._first_missing)
-        self._catching_up = bool(handle and lines)
+    def first_frames(self) -> list[bytes]:
+        parts, checkpoints = self._parts, self._parts.checkpoints
+        first = checkpoints.first_missing()
+        if self._notes_overflowed or (first == SEED and not checkpoints.is_last_resort):
+            checkpoints.renounce()
+        if (handle := checkpoints.handle) is None:
+            first, lines, self._notes_overflowed = SEED, parts.keeper.seed(), False
+        else:
+            lines = [] if first is None else parts.keeper.catch_up(first)
+        checkpoints.opening(first if lines else None)
+        self._draws_reply = bool(lines) and parts.plan.profile.seeding == "closed_turn"
         return parts.plan.setup.frames(handle, lines)
 
     def link_up(self, *, resumed: bool) -> None:
         parts, now = self._parts, self._parts.bus.now()
-        parts.switch.accepted()
-        self._unconsumed.clear()
-        if self._catching_up:
-            self._unconsumed.append((1, self._first_missing))
+        self._up_since = now
+        if self._draws_reply:
+            self._opening_reply = parts.router.expect(None, now, optional=True)
+            parts.outbox.hold(True)
+            parts.stream.hold(True)
         if parts.standby.suspends and now - self._down_since > STALE_SPEECH:
             self._drop_stale_speech(now)
         parts.keeper.meter.connected(resumed=resumed)
         parts.results.connected(resumed=resumed)
-        if parts.stream.waiting:
+        if parts.stream.waiting or self._draws_reply:
             parts.exchange.clear_the_way()
         for turn in parts.outbox.connected(resumed=resumed):
             parts.router.expect(turn, now, optional=True)
@@ -89,46 +100,51 @@ class Continuity:
         self._parts.received(messages)
 
     def link_failed(self, failure: LinkError, cause: Cause) -> Cause:
-        parts = self._parts
-        meter = parts.keeper.meter
-        if cause in (Cause.RATE_LIMIT, Cause.QUOTA):
-            meter.notify(failure.reason or str(failure))
-        if cause is Cause.IDLE and (parts.book.open or not parts.link.up):
-            return Cause.DROPPED
-        if not parts.link.up:
-            refused = failure.stage == "setup" and cause in (Cause.REFUSED, Cause.BAD_INPUT)
-            return Cause.DROPPED if refused and parts.switch.undo(failure) else cause
-        # The service has no words of its own for a full context.
-        nearly_full = meter.usage.context_share >= parts.plan.agent.compaction.background_threshold
-        if cause is Cause.CONTEXT_FULL or (cause is Cause.BAD_INPUT and nearly_full):
-            parts.link.renounce_handle()
-            parts.keeper.compactor.overflowed()
-            return Cause.CONTEXT_FULL
-        if cause is Cause.BAD_INPUT:
-            # The same words end healthy calls too, so an input is blamed only the second time.
-            for turn in parts.outbox.unanswered:
-                turn.refusals += 1
-                if turn.refusals > 1:
-                    self._give_up(turn, "rejected", failure.reason)
-        return cause
+        return self._diagnosis.cause_of(
+            failure, cause, lasted=self._parts.bus.now() - self._up_since
+        )
 
     def outlasts(self, failure: LinkError) -> bool:
-        return self._parts.standby.outlasts(failure)
+        parts = self._parts
+        reachable = failure.stage in ("setup", "active")
+        if reachable and parts.link.retries.ever_up and self._diagnosis.step_back(failure):
+            parts.link.retries.recovered()
+            parts.link.restart(str(failure))
+            return True
+        return parts.standby.outlasts(failure)
 
-    def note_sent(self, turn: Draft) -> None:
-        self._unconsumed.append((self._parts.link.next_index - 1, turn.id))
+    def notes_overflowed(self) -> None:
+        self._notes_overflowed = True
 
     def note_handle(self, update: Resumption) -> None:
-        book = self._parts.book
-        if update.handle is None:
-            return
-        self._first_missing = book.first_unfinished_id
-        if (index := update.consumed_index) is not None:
-            self._indexed = True
-            self._parts.outbox.consumed(index)
-            while self._unconsumed and self._unconsumed[0][0] <= index:
-                self._unconsumed.popleft()
-            self._first_missing = self._unconsumed[0][1] if self._unconsumed else book.next_id
+        parts = self._parts
+        if update.handle and update.consumed_index is not None:
+            parts.outbox.consumed(update.consumed_index)
+        unfinished = (t.id for t in parts.book.open if not t.closed or t.has_open_calls)
+        parts.checkpoints.take(update, next(unfinished, parts.book.next_id))
+
+    def save_handle(self) -> None:
+        """A process that continues knows only the records, so its handle must lack nothing."""
+        parts = self._parts
+        if self._archive:
+            whole = parts.checkpoints.holds_all(parts.book.next_id) and self._nothing_is_owed()
+            handle = parts.checkpoints.handle if whole else None
+            if handle != self._saved:
+                self._saved = handle
+                self._archive.keep_handle(
+                    SavedHandle(handle, parts.plan.origin) if handle else None
+                )
+
+    def closing(self) -> None:
+        """What is open now will be ended here, without the server's knowing."""
+        self._spoiled = not self._nothing_is_owed()
+        self.save_handle()
+
+    def _nothing_is_owed(self) -> bool:
+        parts = self._parts
+        open_turns = any(not turn.closed for turn in parts.book.open)
+        owed = open_turns or parts.calls.open or parts.results.outstanding or parts.notes
+        return not (owed or self._spoiled or self._notes_overflowed)
 
     def tick(self, now: float) -> None:
         parts, link = self._parts, self._parts.link
@@ -136,6 +152,10 @@ class Continuity:
         if not link.up:
             return
         parts.results.tick(now)
+        if self._opening_reply and now > self._up_since + OPENING_REPLY_WAIT:
+            if self.awaits_opening_reply and not self._opening_reply.begun:
+                parts.router.close(self._opening_reply, now)
+            self._opening_reply = None
         running = parts.calls.blocking
         if late := parts.replies.overdue(now, alive_at=link.alive_at, tool_running=running):
             self._reply_overdue(late, now)
@@ -144,7 +164,7 @@ class Continuity:
 
     def hand_over_if_quiet(self) -> None:
         parts, link = self._parts, self._parts.link
-        if link.leave_by is None or link.handle_is_behind:
+        if link.leave_by is None or parts.checkpoints.is_behind:
             return
         if not (parts.calls.open or parts.results.undelivered or parts.outbox.unanswered):
             link.restart("the server is about to close the connection")
@@ -157,12 +177,14 @@ class Continuity:
                 turn.closed = not parts.outbox.resend_consumed(turn)
             return
         parts.bus.emit(Stalled(at=now, turn_id=turn.id))
+        for behind in parts.outbox.unanswered:  # each will get at least one try of its own
+            behind.stalls = max(behind.stalls, turn.stalls)
         turn.stalls += 1
         if turn.stalls > 1:
-            parts.link.renounce_handle()
+            parts.checkpoints.renounce()
         parts.link.restart("the reply is overdue")
         if turn.stalls > STALLS_RETRIED:
-            self._give_up(turn, "unanswered", "the server never replied")
+            parts.give_up(turn, "unanswered", "the server never replied")
             parts.bus.problem("no_reply", "Three connections gave no reply to this turn.", turn.id)
 
     def _drop_stale_speech(self, now: float) -> None:
@@ -170,10 +192,5 @@ class Continuity:
         for turn in [*parts.outbox.unanswered, *parts.stream.unanswered]:
             ended = turn.timing.speech_ended
             if turn.utterances and ended is not None and now - ended > STALE_SPEECH:
-                self._give_up(turn, "unanswered", "the link was down for too long")
+                parts.give_up(turn, "unanswered", "the link was down for too long")
         parts.stream.forget_all_but(STALE_SPEECH)
-
-    def _give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
-        turn.verdict, turn.overtaken = (outcome, reason), True
-        self._parts.outbox.forget(turn.id)
-        self._parts.stream.forget(turn.id)

@@ -14,6 +14,7 @@ from .context.memory import Memory
 from .continuity import Continuity
 from .events import PhaseChanged
 from .exchange import Exchange
+from .link.checkpoints import Checkpoints
 from .link.link import Link
 from .link.notes import Notes
 from .link.outbox import Outbox
@@ -38,13 +39,14 @@ from .speaker import AssumedSpeaker, Speaker
 from .standby import StandbyWatch
 from .switch import Switch
 from .tap import Tap
+from .toolsets import Toolsets
 from .turns.book import Book
 from .turns.draft import Draft
 from .turns.floor import Floor
 from .turns.replies import Replies
 from .turns.router import Router
 from .turns.transcripts import Transcripts
-from .turns.turn import Turn
+from .turns.turn import Outcome, Turn
 
 if TYPE_CHECKING:
     from ..audio import Audio
@@ -59,6 +61,7 @@ class Conversation:
         plan: Plan,
         bus: Bus,
         memory: Memory,
+        toolsets: Toolsets,
         *,
         audio: "Audio | None" = None,
         muted: bool = False,
@@ -87,19 +90,23 @@ class Conversation:
         self.book = book = Book(bus, speaker, memory.turns, memory.next_turn)
         self.router = router = Router()
         self.exchange = exchange = Exchange(self)
-        self.continuity = Continuity(self)
+        saved = memory.handle
+        handle = saved.handle if saved and saved.origin == plan.origin and not history else None
+        self.continuity = Continuity(self, archive, saved and saved.handle)
         self.standby = StandbyWatch(self)
-        self.switch = Switch(self)
-        handle = None if history else memory.handle_for(plan.settings)
-        self.link = link = Link(self.continuity, current, bus, phases, tap, handle)
-        self.notes = notes = Notes(link)
-        self.outbox = outbox = Outbox(link, exchange, bus.problem)
+        self.switch = Switch(self, toolsets)
+        self.checkpoints = checkpoints = Checkpoints(current, bus, handle, book.next_id)
+        self.link = link = Link(self.continuity, current, bus, phases, tap, checkpoints)
+        self.notes = notes = Notes(link, self.continuity.notes_overflowed)
+        self.outbox = outbox = Outbox(link, current, exchange, bus.problem)
         self.stream = stream = Stream(link, bus.problem)
         self.floor = Floor(current, bus, phases, speaker, book, router, outbox, stream, exchange)
         self.transcripts = Transcripts(current, bus, book, router, self.floor)
         self.replies = Replies(exchange, current, bus, speaker, book, router, self.floor)
         self.results = Results(link, current, bus.now, exchange)
-        self.keeper = Keeper(current, bus, book, link, notes, memory, history, self.settle_soon)
+        self.keeper = Keeper(
+            current, bus, book, checkpoints, notes, archive, memory, history, self.settle_soon
+        )
         self.calls = Calls(
             current,
             bus,
@@ -135,6 +142,7 @@ class Conversation:
             or self.router.holds(turn, self.bus.now())
             or self.results.holds(turn)
             or (not self.link.up and turn in self.stream.unanswered)
+            or self._may_be_unheard(turn)
         )
 
     def received(self, messages: list[ServerMessage]) -> None:
@@ -179,10 +187,13 @@ class Conversation:
                 self.end_after_reply("token_budget", completed[-1].id)
             else:
                 self.keeper.compactor.consider()
+        if self.link.dozing and (self.book.open or self.results.undelivered):
+            self.link.wake()
         self.switch.make_if_due()
         if self.link.up and not (self.floor.speaking or self.router.live or self.calls.blocking):
             self.exchange.use_lull()
             self.continuity.hand_over_if_quiet()
+        self.continuity.save_handle()
         self._end_if_due()
         self.changed.set()
 
@@ -208,6 +219,11 @@ class Conversation:
             self.exchange.completed(turn)
         self.speaker.cut()
         self.stream.clear()
+
+    def give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
+        turn.verdict, turn.overtaken = (outcome, reason), True
+        self.outbox.forget(turn.id)
+        self.stream.forget(turn.id)
 
     def reset(self) -> None:
         self.floor.cut()
@@ -259,6 +275,13 @@ class Conversation:
                 pass
             case _:
                 self.replies.receive(message, now)
+
+    def _may_be_unheard(self, turn: Draft) -> bool:
+        """Speech that was talked over, and drew not even a transcript, may have gone nowhere."""
+        if not (turn.utterances and not turn.transcribed and self.outbox.is_unanswered(turn)):
+            return False
+        later = (each for each in self.book.open if each.id > turn.id)
+        return any(self.outbox.is_waiting(t) or self.router.live_for(t) for t in later)
 
     def _end_if_due(self) -> None:
         if self._ending and not (self.speaker.audible or self.results.undelivered):

@@ -1,7 +1,7 @@
 """What a session tells the application."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from ..tools import ToolCall
 from .context.memory import Window
@@ -71,6 +71,14 @@ class TextSent(Event):
 class ModelTranscript(Event):
     type = "model_transcript"
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TranscriptWithdrawn(Event):
+    """Forget this turn's transcript so far, of one side. Any pieces that follow replace it."""
+
+    type = "transcript_withdrawn"
+    role: Literal["user", "model"]
 
 
 @dataclass(frozen=True, slots=True)

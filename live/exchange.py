@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..tools.ledger import Answer
-from .context.history import describe_late, note
+from .context.telling import describe_late, note
 from .protocol import client
+from .protocol.client import Line
 from .protocol.server import FunctionCall
 from .protocol.tokens import Tokens
 from .turns.draft import Draft
@@ -25,15 +26,16 @@ class Exchange:
 
     def sending(self, turn: Draft, *, spoken: bool) -> None:
         parts, now = self._parts, self._parts.bus.now()
+        parts.link.retries.input_sent()
         if not turn.answered:
             turn.settings = parts.plan.settings
         if parts.floor.speech_interrupts if spoken else parts.plan.profile.typed_turn_interrupts:
             parts.router.overtake(now)
         self.clear_the_way()
         for asked_in, answer in parts.results.take_untold():
-            parts.keeper.tell(note(describe_late(answer.call, asked_in.user_text)))
+            parts.keeper.tell(self._in_words(asked_in, answer))
         parts.keeper.remind()
-        parts.notes.send()
+        parts.notes.send(turn.id)
 
     def clear_the_way(self) -> None:
         """A call that was open when the last connection ended would swallow the next input."""
@@ -45,7 +47,7 @@ class Exchange:
         if not turn.answered:
             turn.timing = replace(turn.timing, sent=now)
         parts.router.expect(turn, now, optional=spoken and parts.plan.may_decline)
-        parts.continuity.note_sent(turn)
+        parts.checkpoints.input_sent(parts.link.next_index - 1, turn.id)
 
     def result_sent(self, turn: Draft, answer: Answer) -> None:
         self._parts.replies.expect_reaction(turn, answer)
@@ -55,14 +57,15 @@ class Exchange:
 
     def answering(self, turn: Draft) -> None:
         parts = self._parts
-        parts.notes.taken_in()
+        parts.notes.taken_in(turn.id)
+        parts.checkpoints.answered()
+        parts.switch.answered(turn)
         parts.outbox.answered(turn)
         parts.stream.answered(turn)
         parts.results.reacted(turn)
         if turn.utterances or turn.user_text:
             parts.calls.dispatcher.effects.user_moved_on(turn.id)
-        parts.link.retries.proven = True
-        parts.link.retries.recovered()
+        parts.link.retries.answered()
 
     def call(self, turn: Draft | None, call: FunctionCall, *, unwanted: bool) -> None:
         self._parts.calls.request(turn, call, unwanted=unwanted)
@@ -83,9 +86,10 @@ class Exchange:
         """Send what might interrupt a reply, now that there is none to interrupt."""
         parts = self._parts
         untold = parts.results.take_untold()
-        lines = [note(describe_late(answer.call, turn.user_text)) for turn, answer in untold]
+        lines = [self._in_words(turn, answer) for turn, answer in untold]
         if aloud := [turn for turn, answer in untold if _wants_a_word(turn, answer)]:
             turn = parts.book.begin(parts.plan.settings) if aloud[-1].overtaken else aloud[-1]
+            turn.results_told, turn.closed = turn.results_told + lines, False
             parts.outbox.add_prompt(turn, client.prompt("\n".join(line.text for line in lines)))
         else:
             for line in lines:
@@ -93,20 +97,24 @@ class Exchange:
         if parts.plan.server_detects:  # the next input will come unannounced
             parts.keeper.remind()
         if (parts.notes.fresh or parts.plan.server_detects) and not parts.router.live:
-            parts.notes.send()
+            parts.notes.send(parts.book.next_id)
 
     def completed(self, turn: Draft) -> None:
         parts = self._parts
+        unheeded = parts.outbox.is_unanswered(turn) or turn in parts.stream.unanswered
         parts.outbox.forget(turn.id)
         parts.stream.forget(turn.id)
         parts.results.turn_completed(turn)
         parts.keeper.meter.turn_completed(turn)
         parts.keeper.compactor.own_turns += 1
+        parts.keeper.take_over_old_turns()
         parts.link.retries.proven = True
         outcome, reason = turn.outcome
-        if outcome == "unanswered" and turn.user_text and parts.outbox.unanswered:
-            # The input that overtook it may depend on it.
-            parts.notes.add_in_doubt(client.history([client.Line("user", turn.user_text)]))
+        dropped = outcome == "unanswered" and turn.user_text and not turn.closed
+        asked = [Line("user", turn.user_text)] if dropped else []
+        if lines := asked + (turn.results_told if unheeded else []):
+            # Nothing shows that the model has these, and later input may depend on them.
+            parts.notes.add_in_doubt(client.history(lines), turn.id + 1)
         bad = outcome in ("empty", "rejected")
         self._bad_turns = self._bad_turns + 1 if bad else 0
         if bad:
@@ -115,6 +123,9 @@ class Exchange:
         if self._bad_turns == BAD_TURNS_BEFORE_SWITCH:
             self._bad_turns = 0
             parts.keeper.demand_switch("empty or rejected replies")
+
+    def _in_words(self, turn: Draft, answer: Answer) -> Line:
+        return note(self._parts.keeper.within_limit(describe_late(answer.call, turn.user_text)))
 
 
 def _wants_a_word(turn: Draft, answer: Answer) -> bool:

@@ -1,17 +1,19 @@
-"""A session from `connect` to `closed`. One task opens everything, and so closes everything."""
+"""A session from `connect` to `closed`."""
 
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..tools import Approver, Toolset
 from .agent import Agent
 from .bus import Bus, Handler
+from .closing import Deadline, Resources, see_out
 from .context.memory import Memory
 from .conversation import Conversation
+from .ending import Ending
 from .errors import ConfigurationError, SessionClosed
 from .events import Closed
 from .link.endpoint import Endpoint
@@ -19,6 +21,7 @@ from .phases import Phase
 from .plan import Plan
 from .session import Session
 from .tap import Tap
+from .toolsets import Toolsets
 from .turns.turn import Turn
 
 if TYPE_CHECKING:
@@ -43,6 +46,8 @@ async def connect(
 ) -> AsyncGenerator[Session]:
     """Hold a conversation for the length of an `async with`, which is entered once it is active.
 
+    If an error ends the session and the block has not been given it, leaving the block raises it.
+
     Args:
         endpoint: By default, `Endpoint.from_env()`.
         audio: The microphone and speaker. Without it the session is raw.
@@ -64,22 +69,23 @@ async def connect(
     life = _Lifetime(
         agent, endpoint, audio, muted, state, approve, store, session_id, history, record
     )
+    life.bus.stream.audio_goes_elsewhere = bool(on_event or audio)
     if on_event:
         life.bus.subscribe(on_event)
     task = asyncio.create_task(life.run(), name="session")
+    closed = life.ending.closed
     try:
-        await asyncio.wait([life.active, life.closed], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([life.active, closed], return_when=asyncio.FIRST_COMPLETED)
         if not life.active.done():
-            raise life.closed.result().error or SessionClosed("The session ended as it began.")
+            raise closed.result().error or SessionClosed("The session ended as it began.")
         yield life.active.result()
     finally:
-        if life.conversation:
-            life.conversation.end("closed")
-        elif not life.closed.done():
-            task.cancel()
-        await asyncio.wait([task])
+        life.stop()
+        await see_out(task)
         if not task.cancelled():
             task.result()
+    if error := life.ending.untold_error:
+        raise error
 
 
 @dataclass
@@ -100,64 +106,73 @@ class _Lifetime:
         self.id = self.session_id or os.urandom(6).hex()
         self.bus = Bus()
         self.active: asyncio.Future[Session] = loop.create_future()
-        self.closed: asyncio.Future[Closed] = loop.create_future()
-        self.conversation: Conversation | None = None
+        self.ending = Ending()
+        self._conversation: Conversation | None = None
+        self._stopped: asyncio.Future[None] = loop.create_future()
+        self._failure: Exception | None = None
+        self._deadline = Deadline(self._report_overdue)
+        self._resources = Resources(self._fail)
+        self._recording = Resources(self._fail)
+        """Closed last, so that it has the `closed` event."""
+
+    def stop(self) -> None:
+        if self._conversation:
+            self._conversation.end("closed")
+        self._stopped.cancel()
 
     async def run(self) -> None:
-        bus, reason, failure = self.bus, "closed", None
-        async with AsyncExitStack() as until_after_closed:
-            try:
-                tap = await self._open_recording(until_after_closed)
-                async with AsyncExitStack() as resources:
-                    self.conversation = await self._open(resources, tap)
-                    await self._converse(self.conversation)
-                reason = self.conversation.outcome.result()
-            except Exception as error:
-                reason, failure = "error", error
-            finally:
-                bus.emit(closed := Closed(reason, failure, at=bus.now()))
-                bus.end()
-                self.closed.set_result(closed)
-        await bus.drain()
+        bus, reason = self.bus, "closed"
+        opening = asyncio.create_task(self._open(), name="opening")
+        try:
+            await asyncio.wait([opening, self._stopped], return_when=asyncio.FIRST_COMPLETED)
+            if opening.done():
+                self._conversation = conversation = opening.result()
+                await self._converse(conversation)
+                reason = conversation.outcome.result()
+        except Exception as error:
+            self._failure = error
+        finally:
+            opening.cancel()
+            await self._resources.close(self._deadline, sparing=1.0)
+            failure = self._failure
+            bus.emit(closed := Closed("error" if failure else reason, failure, at=bus.now()))
+            bus.end()
+            self.ending.closed.set_result(closed)
+            await self._recording.close(self._deadline, sparing=0.5)
+            await bus.drain(self._deadline.left())
 
-    async def _open_recording(self, stack: AsyncExitStack) -> Tap | None:
-        if self.record is None:
-            return None
-        from .recording import Recorder
-
-        bus = self.bus
-        recorder = await stack.enter_async_context(Recorder(self.record, bus.now, bus.emit))
-        bus.subscribe(recorder.handle)
-        return recorder
-
-    async def _open(self, stack: AsyncExitStack, tap: Tap | None) -> Conversation:
+    async def _open(self) -> Conversation:
         bus, memory, journal = self.bus, Memory(), None
-        toolsets = {
-            id(tool): await stack.enter_async_context(tool.open())
+        tap = await self._open_recording()
+        lists = {
+            id(tool): await self._resources.enter("a toolset", tool.open())
             for tool in self.agent.tools
             if isinstance(tool, Toolset)
         }
-        plan = Plan(self.agent, self.endpoint, toolsets)
+        toolsets = Toolsets(lists, bus.problem)
+        plan = Plan(self.agent, self.endpoint, toolsets.offered)
         for warning in plan.warnings:
             bus.problem("option_unverified", warning)
-        for tools in toolsets.values():
-            for why in getattr(tools, "skipped", dict[str, str]()).values():
-                bus.problem("tool_skipped", why)
         if self.store:
             from .store.journal import attach
 
             known = self.session_id is not None
             attached = attach(self.store, self.id, must_exist=known, now=bus.now, emit=bus.emit)
-            journal = await stack.enter_async_context(attached)
+            journal = await self._resources.enter("the store", attached)
             bus.subscribe(journal.handle)
             memory = journal.memory
+        if (budget := self.agent.token_budget) and memory.usage.total_tokens >= budget:
+            raise ConfigurationError(
+                f"This session has used {memory.usage.total_tokens:,} tokens, so its token_budget"
+                f" of {budget:,} is spent. Raise the budget, or start a new session."
+            )
         if self.audio:
-            stack.push_async_callback(self.audio.close)
-            await self.audio.open()
+            await self._resources.enter("the audio device", _opened(self.audio))
         return Conversation(
             plan,
             bus,
             memory,
+            toolsets,
             audio=self.audio,
             muted=self.muted,
             history=self.history,
@@ -167,18 +182,30 @@ class _Lifetime:
             archive=journal,
         )
 
+    async def _open_recording(self) -> Tap | None:
+        if self.record is None:
+            return None
+        from .recording import Recorder
+
+        bus = self.bus
+        recorder = Recorder(self.record, bus.now, bus.emit)
+        await self._recording.enter("the recording", recorder)
+        bus.subscribe(recorder.handle)
+        return recorder
+
     async def _converse(self, conversation: Conversation) -> None:
         def watch(task: asyncio.Task[None]) -> None:
             error = None if task.cancelled() else task.exception()
             conversation.end(error if isinstance(error, Exception) else "hung_up")
 
-        link = asyncio.create_task(conversation.link.run(), name="link")
-        sound = asyncio.create_task(self._run_audio(conversation), name="audio")
+        link = asyncio.create_task(conversation.link.run(), name="the connection")
+        sound = asyncio.create_task(self._run_audio(conversation), name="the audio")
         for task in (link, sound):
             task.add_done_callback(watch)
         try:
             conversation.guard(conversation.tick)
-            await asyncio.wait([conversation.outcome])
+            ends: list[asyncio.Future[Any]] = [conversation.outcome, self._stopped]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
             conversation.end("closed")
             conversation.changed.set()
@@ -187,18 +214,38 @@ class _Lifetime:
 
     async def _run_audio(self, conversation: Conversation) -> None:
         await conversation.first_up.wait()
-        session = Session(self.id, conversation, self.closed, raw=self.audio is None)
-        self.active.set_result(session)
+        self.active.set_result(Session(self.id, conversation, self.ending, raw=self.audio is None))
         await (self.audio.run(conversation.microphone) if self.audio else asyncio.Future[None]())
 
     async def _wind_down(self, conversation: Conversation, tasks: list[asyncio.Task[None]]) -> None:
         phases = conversation.phases
         if phases.phase.can_transition_to(Phase.DISCONNECTING):
             phases.move(Phase.DISCONNECTING)
+        conversation.continuity.closing()
         conversation.calls.dispatcher.begin_closing()
         conversation.end_open_turns("the session ended")
-        await conversation.keeper.compactor.aclose()
-        await conversation.calls.dispatcher.aclose()
-        await asyncio.wait(tasks)
+        summary = asyncio.create_task(conversation.keeper.compactor.aclose(), name="the summary")
+        calls = asyncio.create_task(conversation.calls.dispatcher.aclose(), name="the tools")
+        await self._deadline.wait([*tasks, summary, calls], sparing=2.5)
+        conversation.continuity.save_handle()  # the server may have given one more as it hung up
         if phases.phase is not Phase.DISCONNECTED:
             phases.move(Phase.DISCONNECTED)
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        if self._conversation:
+            self._conversation.end(error)
+        self._stopped.cancel()
+
+    def _report_overdue(self, name: str) -> None:
+        if not self.ending.closed.done():
+            self.bus.problem("close_overdue", f"Closing went on without waiting for {name}.")
+
+
+@asynccontextmanager
+async def _opened(audio: "Audio") -> AsyncGenerator[None]:
+    try:
+        await audio.open()
+        yield
+    finally:
+        await audio.close()

@@ -21,6 +21,8 @@ NOISE_MEMORY = 1.0
 TRAILING_SILENCE = 1.0
 LONGEST_LAG = 1.0
 """Seconds by which pushed audio may fall behind real time before the speech in it has ended."""
+LOUD = 0.03
+"""30 dB below full scale, which a quiet room does not reach."""
 UNNOTICED = 2.0
 """Seconds for which someone may have been speaking with no sign of it from the server."""
 
@@ -81,6 +83,8 @@ class Microphone:
                 self._decide(cue)
         elif isinstance(self._detection, ManualDetection):
             self._gather(heard.clean)
+        elif conversation.link.dozing:
+            self._wake_on_sound(heard.cues, heard.clean)
         elif conversation.link.suspended or self._waking:
             self._wake_on_speech(heard.cues)
         else:
@@ -155,7 +159,8 @@ class Microphone:
 
     def _sleeps_through(self, pcm: bytes) -> bool:
         wake_on = self._standby and self._standby.wake_on
-        if not (wake_on and self._conversation.link.suspended):
+        link = self._conversation.link
+        if not wake_on or not link.suspended or link.dozing:
             return False
         try:
             if pcm and wake_on(pcm):
@@ -212,6 +217,13 @@ class Microphone:
                 self._gather(cue.pcm)
             self._waking = isinstance(cue, SpeechStart | Speech)
 
+    def _wake_on_sound(self, cues: Sequence[Cue], pcm: bytes) -> None:
+        """The server is the judge of speech, so whatever it might take for that wakes it."""
+        self._conversation.stream.forget_all_but(UNNOTICED)
+        self._gather(pcm)
+        if any(isinstance(cue, SpeechStart) for cue in cues) or _level(_samples(pcm)) > LOUD:
+            self._conversation.user_acted()
+
     def _duck(self) -> None:
         self._ducked = True
         self._conversation.speaker.duck()
@@ -243,13 +255,16 @@ class Microphone:
         if isinstance(self._detection, ServerDetection):
             self._conversation.stream.push(pcm)
             return
-        self._floor.add_speech(pcm)
         if isinstance(self._detection, ManualDetection) and self._floor.speaking:
-            self._pressed_bytes += len(pcm)
             limit = self._detection.max_utterance
             if self._pressed_bytes >= limit * INPUT_BYTES_PER_SECOND:
-                self.problem("utterance_too_long", f"An utterance was ended at {limit:g} s.")
-                self.release()
+                message = f"An utterance was ended at {limit:g} s, and goes on as another."
+                self.problem("utterance_too_long", message)
+                self._floor.end_speech()
+                self._floor.start_speech()
+                self._pressed_bytes = 0
+            self._pressed_bytes += len(pcm)
+        self._floor.add_speech(pcm)
 
 
 def _samples(pcm: bytes) -> "Samples":

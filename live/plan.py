@@ -1,7 +1,9 @@
 """An agent checked against its model and endpoint, and so ready to connect."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from ..tools import GoogleSearch, Toolset, as_tool
 from ..tools.definition import AnyTool
@@ -9,21 +11,34 @@ from ..vad import ServerDetection
 from .agent import Agent, check_names, detection_of
 from .context.usage import estimate_tokens
 from .errors import ConfigurationError
-from .link.endpoint import Endpoint, model_path, with_alpha_api
+from .link.endpoint import Endpoint, address_of, model_path, with_alpha_api
 from .protocol.profiles import Profile, at_level
 from .protocol.setup import Declaration, Setup
 from .turns.turn import Settings
 
 MAX_COMPRESSION_TRIGGER = 128_000
+UNMARKED = ServerDetection(silence=2.0)
+"""Longer than the pauses that the client lets pass within an utterance."""
+HISTORY_SHARE = 0.9
+"""Of the model's window: the most that a connection is told at once."""
 
 
 class Plan:
     """Immutable. `update` makes a new one."""
 
     def __init__(
-        self, agent: Agent, endpoint: Endpoint, toolsets: Mapping[int, Sequence[AnyTool]]
+        self,
+        agent: Agent,
+        endpoint: Endpoint,
+        toolsets: Mapping[int, Sequence[AnyTool]],
+        *,
+        marks_speech: bool = True,
     ) -> None:
-        """`toolsets` holds the tools of each open toolset, by the toolset's `id`."""
+        """`toolsets` holds the tools of each open toolset, by the toolset's `id`.
+
+        Without `marks_speech`, the utterances that the client finds are sent for the server to
+        find again, which is the only way with a server that takes no marks.
+        """
         thinking = agent.thinking.lower() if isinstance(agent.thinking, str) else agent.thinking
         profile = at_level(agent.profile or Profile.of(agent.model, endpoint.platform), thinking)
         tools = [*_functions(agent, toolsets)]
@@ -40,7 +55,9 @@ class Plan:
         self.tools = {tool.name: tool for tool in tools}
         self.detection = detection_of(agent)
         self.server_detects = isinstance(self.detection, ServerDetection)
-        self.may_decline = opts_in or profile.proactive_audio == "always"
+        self.marks_speech = marks_speech
+        self.may_decline = opts_in or profile.proactive_audio == "always" or not marks_speech
+        detection = None if marks_speech else UNMARKED
         self.window = agent.compaction.context_tokens or profile.context_tokens
         self.settings = Settings(
             model=agent.model,
@@ -66,13 +83,31 @@ class Plan:
             thinking=thinking,
             affective_dialog=agent.affective_dialog,
             proactive_audio=opts_in,
-            detection=self.detection if isinstance(self.detection, ServerDetection) else None,
+            detection=self.detection if isinstance(self.detection, ServerDetection) else detection,
             compress_at=min(net, MAX_COMPRESSION_TRIGGER),
             resumable=True,
             overrides=agent.setup,
         )
         declared = "".join(f"{t.name} {t.description} {t.parameters}" for t in tools)
         self.fixed_tokens = estimate_tokens(agent.instructions + declared)
+        self.room = int(HISTORY_SHARE * profile.context_tokens) - self.fixed_tokens
+
+    @cached_property
+    def origin(self) -> str:
+        """Names where, and as what, a connection is set up. A saved handle goes only there."""
+        where = f"{self.endpoint.platform} {address_of(self.endpoint)} "
+        return hashlib.sha256(where.encode() + self.setup.frames()[0]).hexdigest()[:32]
+
+    def but(
+        self,
+        *,
+        agent: Agent | None = None,
+        toolsets: Mapping[int, Sequence[AnyTool]] | None = None,
+        marks_speech: bool = True,
+    ) -> "Plan":
+        marks_speech &= self.marks_speech
+        toolsets = toolsets or self.toolsets
+        return Plan(agent or self.agent, self.endpoint, toolsets, marks_speech=marks_speech)
 
     def can_become(self, other: "Plan") -> bool:
         """Whether a `contextUpdate`, which carries only instructions and tools, is enough."""

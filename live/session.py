@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from ..tools import Image, ToolError
 from ..vad import ManualDetection
@@ -11,13 +11,16 @@ from .agent import Agent, AgentTool, check_text
 from .bus import Handler
 from .context.usage import Usage
 from .conversation import Conversation
+from .ending import Ending
 from .errors import ConfigurationError, SessionClosed
 from .events import Closed, Event, PhaseChanged, TurnCompleted
 from .link.tape import MAX_SECONDS
 from .phases import Phase
-from .plan import Plan
 from .protocol import client
 from .turns.turn import Turn
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 BACK_PRESSURE_BYTES = 2**20
 
@@ -35,12 +38,11 @@ class Changes(TypedDict, total=False):
 class Session:
     """Made by `connect`. Use it on the event loop that it was made on."""
 
-    def __init__(
-        self, id: str, conversation: Conversation, closed: asyncio.Future[Closed], *, raw: bool
-    ) -> None:
+    def __init__(self, id: str, conversation: Conversation, ending: Ending, *, raw: bool) -> None:
         self.id = id
         self._parts = conversation
-        self._closed = closed
+        self._ending = ending
+        self._closed = ending.closed
         self._raw = raw
 
     @property
@@ -64,7 +66,7 @@ class Session:
 
     @property
     def resume_handle(self) -> str | None:
-        return self._parts.link.handle
+        return self._parts.checkpoints.handle
 
     @property
     def usage(self) -> Usage:
@@ -93,12 +95,15 @@ class Session:
 
     async def __anext__(self) -> Event:
         if (event := await self._parts.bus.stream.get()) is not None:
+            if isinstance(event, Closed):
+                self._ending.tell()
             return event
         await self.wait_closed()
         raise StopAsyncIteration
 
     def on(self, handler: Handler) -> Callable[[], None]:
         """Call a function, sync or async, with each event. Returns the one that unsubscribes."""
+        self._parts.bus.stream.audio_goes_elsewhere = True
         return self._parts.bus.subscribe(handler)
 
     async def send_text(self, text: str) -> None:
@@ -115,13 +120,13 @@ class Session:
             raise SessionClosed("The session ended before the turn did.")
         return turn
 
-    async def send_audio(self, pcm: bytes) -> None:
-        """In a raw session: 16 kHz mono PCM16, in pieces of any size."""
+    async def send_audio(self, pcm: "bytes | bytearray | memoryview | NDArray[Any]") -> None:
+        """In a raw session: 16 kHz mono, as PCM16 or an array of samples, in pieces of any size."""
         parts, second = self._open(), client.INPUT_BYTES_PER_SECOND
         if not self._raw:
             raise ConfigurationError("send_audio is for a session without `audio=`.")
         if type(pcm) is not bytes:
-            pcm = memoryview(pcm).tobytes()
+            pcm = _pcm16(pcm)
         if len(pcm) > MAX_SECONDS * second:
             raise ConfigurationError(f"send_audio takes at most {MAX_SECONDS} s at a time.")
         parts.microphone.push(pcm[:second])
@@ -171,7 +176,7 @@ class Session:
         parts = self._open()
         if fixed := sorted(set(changes) - Changes.__optional_keys__):
             raise ConfigurationError(f"{', '.join(fixed)} cannot be changed in mid-call.")
-        plan = Plan(replace(self.agent, **changes), parts.plan.endpoint, parts.plan.toolsets)
+        plan = parts.switch.newest_plan.but(agent=replace(self.agent, **changes))
         for warning in plan.warnings:
             parts.bus.problem("option_unverified", warning)
         parts.switch.request(plan)
@@ -222,6 +227,7 @@ class Session:
 
     async def wait_closed(self) -> None:
         if error := (await asyncio.shield(self._closed)).error:
+            self._ending.tell()
             raise error
 
     async def close(self) -> None:
@@ -230,7 +236,9 @@ class Session:
 
     def _open(self) -> Conversation:
         if self._parts.ended:
-            raise self._parts.outcome.exception() or SessionClosed("The session has ended.")
+            if error := self._parts.outcome.exception():
+                self._ending.tell()
+            raise error or SessionClosed("The session has ended.")
         return self._parts
 
     def _manual(self) -> Conversation:
@@ -241,6 +249,7 @@ class Session:
     def _type(self, text: str, image: Image | None = None) -> int:
         check_text("text", text)
         parts = self._open()
+        parts.switch.make_if_due()
         turn = parts.floor.prompt(client.prompt(text, image), text)
         parts.calls.dispatcher.hear(turn.id, text)
         parts.user_acted()
@@ -253,7 +262,7 @@ class Session:
             if not found.done() and (value := pick(event)) is not None:
                 found.set_result(value)
 
-        unsubscribe = self.on(look)
+        unsubscribe = self._parts.bus.subscribe(look)
         try:
             await asyncio.wait([found, self._closed], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -266,3 +275,12 @@ class Session:
         while self._open() and not condition():
             self._parts.changed.clear()
             await self._parts.changed.wait()
+
+
+def _pcm16(sound: object) -> bytes:
+    from ..audio.samples import as_pcm16  # numpy is slow to load, and plain bytes do not need it
+
+    try:
+        return as_pcm16(sound)
+    except (TypeError, ValueError) as error:
+        raise ConfigurationError(str(error)) from None

@@ -24,6 +24,10 @@ class StandbyWatch:
     def suspends(self) -> bool:
         return self._settings is not None and self._settings.suspend
 
+    @property
+    def _standing_by(self) -> bool:
+        return self._parts.link.suspended and not self._parts.link.dozing
+
     def busy(self) -> None:
         self._quiet_since = self._parts.bus.now()
 
@@ -37,7 +41,7 @@ class StandbyWatch:
 
         if not parts.quiet or parts.calls.open or parts.keeper.compactor.task:
             self.busy()
-        elif self._settings and self._quiet_since is not None and not parts.link.suspended:
+        elif self._settings and self._quiet_since is not None and not self._standing_by:
             if now - self._quiet_since < self._settings.after:
                 return
             self._quiet_since = None
@@ -56,7 +60,7 @@ class StandbyWatch:
 
     def suspend(self, reason: str) -> None:
         parts = self._parts
-        if not parts.link.suspended:
+        if not self._standing_by:
             parts.link.suspend(reason)
             parts.end_open_turns(f"suspended: {reason}")
             parts.settle()

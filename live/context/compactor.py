@@ -9,12 +9,16 @@ from ..plan import Plan
 from ..protocol.tokens import Tokens
 from ..turns.book import Book
 from ..turns.turn import Turn
-from .history import History, lines_of, tokens_in
+from .fitting import tokens_in
+from .history import History
 from .memory import MAX_TURNS
 from .meter import Meter
 from .summarizer import summarize
+from .telling import lines_of
 
 FEWEST_TURNS = 2
+TRANSCRIPT_SHARE = 0.8
+"""Of the model's window. The rest is for the request and the summary."""
 MOST_TURNS = MAX_TURNS * 9 // 10
 """A window is compacted before its oldest turns leave memory, however small they are."""
 
@@ -79,7 +83,7 @@ class Compactor:
             size = max(self._meter.usage.context_tokens, 1)
             self._bus.emit(CompactionStarted(size, at=self._bus.now()))
             turns = self._window_turns()
-            compacting = self._compact(self._history.transcript(turns), turns[-1].id + 1)
+            compacting = self._compact(self._transcript(turns), turns[-1].id + 1)
             self.task = asyncio.create_task(compacting, name="summary")
         return self.task
 
@@ -123,6 +127,16 @@ class Compactor:
             self._keep_recent_turns()
         self._changed()
         return bool(summary)
+
+    def _transcript(self, turns: Sequence[Turn]) -> str:
+        plan = self._plan()
+        own = plan.agent.compaction.summarizer
+        budget = None if own else int(TRANSCRIPT_SHARE * plan.profile.context_tokens)
+        transcript, trimmed = self._history.transcript(turns, budget)
+        if trimmed:
+            message = "The history did not fit the summariser's window, so parts were left out."
+            self._bus.problem("context_trimmed", message)
+        return transcript
 
     def _window_turns(self) -> Sequence[Turn]:
         return [turn for turn in self._book.turns if turn.id >= self._history.window.first_turn]

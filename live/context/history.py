@@ -1,137 +1,129 @@
-"""What the model should know, in words: for a fresh connection, or for a summariser.
+"""What the model should know: for a fresh connection, one that is behind, or a summariser."""
 
-Everything here goes in as history, never as instructions, since it holds users' and tools' words.
-Calls are told in words too, because some models refuse or lose function parts in history.
-"""
-
-import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from ...tools import CallStatus, ToolCall
 from ..protocol.client import Line
 from ..turns.turn import Turn
-from .memory import MAX_TURNS, Memory, Window
+from .fitting import fit, tokens_in
+from .memory import Memory, Note, Window
+from .telling import describe, lines_of, note, pin, transcript_of
 from .usage import estimate_tokens
 
-RECALLED_RESULT_CHARACTERS = 2000
 
-_OUTCOMES: Mapping[CallStatus, str] = {
-    CallStatus.PENDING: "has not run yet",
-    CallStatus.EXECUTING: "is still running, and its result will follow",
-    CallStatus.CANCELLED: "was cancelled",
-    CallStatus.UNKNOWN: "was cut off, and may or may not have taken effect",
-}
+class Told(NamedTuple):
+    lines: list[Line]
+    trimmed: bool
 
 
 class History:
     def __init__(self, memory: Memory, given: Iterable[Turn]) -> None:
         self.window = memory.window
         self.pinned = dict(memory.pinned)
-        self.prelude = [line for turn in given for line in lines_of(turn)]
+        self._unpinned: set[str] = set()
+        self._notes = deque(memory.notes)
+        self._next_note = memory.notes[-1].number + 1 if memory.notes else self.window.first_note
+        self._older = deque((0, line) for turn in given for line in lines_of(turn))
+        """The words of turns that have no record in memory, each line with its turn's id."""
+        self._loose = [(call.turn_id or 0, describe(call)) for call in memory.loose_calls]
+        self._bulk = 0
+        """Tokens that notes and older turns have come to take up."""
+
+    @property
+    def given(self) -> str:
         """What came before the session's own turns, until a summary stands for it."""
-        self._notes: deque[tuple[int, str]] = deque(maxlen=MAX_TURNS)
-        """Each with the id of the turn that it came before."""
-        self._notes += ((memory.next_turn, describe(call)) for call in memory.loose_calls)
+        return transcript_of(line for turn_id, line in self._older if not turn_id)
 
     @property
     def pinned_tokens(self) -> int:
-        return tokens_in(note(text, key) for key, text in self.pinned.items())
+        return tokens_in(pin(key, text) for key, text in self.pinned.items())
 
-    def add_note(self, before_turn: int, text: str) -> None:
-        self._notes.append((before_turn, text))
+    def pin(self, key: str, text: str) -> None:
+        if text:
+            self.pinned[key] = text
+            self._unpinned.discard(key)
+        else:
+            del self.pinned[key]
+            self._unpinned.add(key)
+
+    def add_note(self, before_turn: int, text: str, about_turn: int | None = None) -> Note:
+        number, self._next_note = self._next_note, self._next_note + 1
+        added = Note(number=number, before_turn=before_turn, text=text, about_turn=about_turn)
+        self._notes.append(added)
+        self._bulk += estimate_tokens(text)
+        return added
+
+    def retire(self, turn: Turn) -> None:
+        """A turn's record is leaving memory. Its words stay until a summary stands for them."""
+        if turn.id >= self.window.first_turn:
+            self._older += ((turn.id, line) for line in lines_of(turn))
+            self._bulk += tokens_in(lines_of(turn))
+
+    def shed(self, most_tokens: int) -> bool:
+        """Forget the oldest notes and turns if they have piled up, and say whether they had."""
+        if self._bulk <= most_tokens:
+            return False
+        while self._bulk > most_tokens * 3 // 4 and (self._older or self._notes):
+            oldest = self._older.popleft()[1] if self._older else self._notes.popleft()
+            self._bulk -= estimate_tokens(oldest.text)
+        return True
 
     def open_window(self, summary: str, first_turn: int) -> None:
-        number = self.window.number
+        self._notes = deque(each for each in self._notes if each.before_turn >= first_turn)
+        self._older = deque(each for each in self._older if each[0] >= first_turn)
+        self._bulk = sum(estimate_tokens(each.text) for each in self._notes)
+        self._bulk += tokens_in(line for _, line in self._older)
+        self._unpinned.clear()
         self.window = Window(
-            number=number + 1, previous=number, summary=summary, first_turn=first_turn
+            number=self.window.number + 1,
+            previous=self.window.number,
+            summary=summary,
+            first_turn=first_turn,
+            first_note=self._notes[0].number if self._notes else self._next_note,
         )
-        self.prelude = []
-        self._notes = deque((n for n in self._notes if n[0] >= first_turn), maxlen=MAX_TURNS)
 
     def clear(self) -> None:
         self.pinned.clear()
         self._notes.clear()
 
-    def seed(self, turns: Sequence[Turn], budget: int) -> tuple[list[Line], bool]:
-        """Everything that fits the budget, and whether old turns had to be left out."""
-        kept = [*self._summary(), *self._pins()]
-        rest = deque([*self.prelude, *self.since(0, turns)])
-        count, excess = len(rest), tokens_in([*kept, *rest]) - budget
-        while len(rest) > 2 and excess > 0:
-            excess -= tokens_in([rest.popleft()])
-        return [*kept, *rest], len(rest) < count
+    def told_from(self, first_turn: int, turns: Sequence[Turn], budget: int) -> Told:
+        """What a connection lacks that has only the turns before this one, within a budget."""
+        standing = [pin(key, text) for key, text in self.pinned.items()]
+        if first_turn:
+            standing += (pin(key, "") for key in self._unpinned)
+        if self.window.summary and (not first_turn or first_turn < self.window.first_turn):
+            standing.insert(
+                0, note(f"A summary of our conversation so far:\n{self.window.summary}")
+            )
+        rest = [*self._since(first_turn, turns)]
+        kept = fit(standing, max(budget // 2, budget - tokens_in(rest)))
+        kept += fit(rest, budget - tokens_in(kept))
+        return Told(kept, kept != standing + rest)
 
-    def catch_up(self, first_turn: int, turns: Sequence[Turn]) -> list[Line]:
-        """What a connection lacks whose handle ends before `first_turn`."""
-        missed = [*self.since(first_turn, turns)]
-        return [*self._pins(), *missed] if missed else []
+    def transcript(self, turns: Sequence[Turn], budget: int | None) -> tuple[str, bool]:
+        """For a summariser, and whether it had to be trimmed."""
+        earlier = [Line("user", self.window.summary)] if self.window.summary else []
+        rest = [*self._since(0, turns)]
+        trimmed = budget is not None and tokens_in(earlier + rest) > budget
+        if budget is not None:
+            earlier = fit(earlier, max(budget // 2, budget - tokens_in(rest)))
+            rest = fit(rest, budget - tokens_in(earlier))
+        heading = "".join(f"Earlier summary:\n{line.text}\n\n" for line in earlier)
+        return heading + transcript_of(rest), trimmed
 
-    def transcript(self, turns: Sequence[Turn]) -> str:
-        earlier = f"Earlier summary:\n{self.window.summary}\n\n" if self.window.summary else ""
-        return earlier + transcript_of([*self.prelude, *self.since(0, turns)])
-
-    def since(self, first_turn: int, turns: Sequence[Turn]) -> Iterator[Line]:
-        first_turn = max(first_turn, self.window.first_turn)
-        notes = deque(n for n in self._notes if n[0] >= first_turn)
-        for turn in turns:
-            if turn.id >= first_turn:
-                while notes and notes[0][0] <= turn.id:
-                    yield note(notes.popleft()[1])
-                yield from lines_of(turn)
-        yield from (note(text) for _, text in notes)
-
-    def _summary(self) -> Iterator[Line]:
-        if self.window.summary:
-            yield Line("user", f"[A summary of our conversation so far:\n{self.window.summary}]")
-
-    def _pins(self) -> Iterator[Line]:
-        return (note(text, key) for key, text in self.pinned.items())
-
-
-def lines_of(turn: Turn) -> Iterator[Line]:
-    """A turn as the user lived it: only what they heard of the reply."""
-    rejected = turn.outcome == "rejected"  # told again, its words would be rejected again
-    if turn.user_text and not rejected:
-        yield Line("user", turn.user_text)
-    yield from (note(describe(call, RECALLED_RESULT_CHARACTERS)) for call in turn.tool_calls)
-    was_read = not (turn.has_audio or turn.interrupted)
-    if not rejected and (heard := turn.played_text or (turn.text if was_read else "")):
-        yield Line("model", heard)
-
-
-def note(text: str, key: str | None = None) -> Line:
-    return Line("user", f"[{key}, as of now: {text}]" if key else f"[{text}]")
-
-
-def describe(call: ToolCall, limit: int | None = None) -> str:
-    if call.finished_anyway or call.status is CallStatus.COMPLETED:
-        outcome = "succeeded" if call.result is None else f"returned {_json(call.result)}"
-    elif call.still_running and call.status is not CallStatus.UNKNOWN:
-        outcome = _OUTCOMES[CallStatus.UNKNOWN]
-    else:
-        outcome = _OUTCOMES.get(call.status) or f"failed: {call.error}"
-    return f"The call of {call.name} with {_json(call.args)[:limit]} {outcome[:limit]}"
-
-
-def describe_late(call: ToolCall, asked_by: str) -> str:
-    """The connection may have been rolled back to before the question."""
-    return f"The user said: {asked_by!r}. {describe(call)}" if asked_by else describe(call)
-
-
-def reminder(now: datetime) -> Line:
-    return note(f"The local date and time: {now:%A, %Y-%m-%d, %H:%M %Z}")
-
-
-def transcript_of(lines: Iterable[Line]) -> str:
-    speakers = {"user": "User", "model": "Assistant"}
-    return "\n".join(f"{speakers[line.role]}: {line.text}" for line in lines)
-
-
-def tokens_in(lines: Iterable[Line]) -> int:
-    return sum(estimate_tokens(line.text) for line in lines)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    def _since(self, first_turn: int, turns: Sequence[Turn]) -> Iterator[Line]:
+        told = [turn for turn in turns if turn.id >= max(first_turn, self.window.first_turn)]
+        told_ids = {turn.id for turn in told}
+        loose = (each for each in self._loose if each[0] >= max(first_turn, self.window.first_turn))
+        placed = [
+            *(
+                (each.before_turn, note(each.text))
+                for each in self._notes
+                if each.before_turn >= first_turn and each.about_turn not in told_ids
+            ),
+            *(each for each in self._older if each[0] >= first_turn),
+            *((turn_id, note(text)) for turn_id, text in loose),
+            *((turn.id, line) for turn in told for line in lines_of(turn)),
+        ]
+        return (line for _, line in sorted(placed, key=lambda each: each[0]))

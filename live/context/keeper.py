@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from ...tools import ToolCall
+from ..archive import Archive
 from ..bus import Bus
 from ..events import ContextPinned, WindowOpened
-from ..link.link import Link
+from ..link.checkpoints import SEED, Checkpoints
 from ..link.notes import Notes
 from ..plan import Plan
 from ..protocol import client
@@ -16,21 +17,17 @@ from ..protocol.client import Line
 from ..turns.book import Book
 from ..turns.turn import Turn
 from .compactor import Compactor
-from .history import (
-    RECALLED_RESULT_CHARACTERS,
-    History,
-    describe,
-    note,
-    reminder,
-    tokens_in,
-    transcript_of,
-)
+from .fitting import SMALLEST_BUDGET, shortened, tokens_in
+from .history import History
 from .memory import Memory
 from .meter import Meter
+from .telling import describe, note, pin, reminder
 from .usage import estimate_tokens
 
-SEED_SHARE = 0.9
-"""Of the model's window: the most that a fresh connection is given."""
+SHRINK = 0.6
+"""Our count of tokens is an estimate. A seed that overflowed is tried again at this share."""
+MOST_UNSUMMARISED = 1_000_000
+"""Tokens of notes and old turns that stay in memory while no summary can be had."""
 
 
 class Keeper:
@@ -39,8 +36,9 @@ class Keeper:
         plan: Callable[[], Plan],
         bus: Bus,
         book: Book,
-        link: Link,
+        checkpoints: Checkpoints,
         notes: Notes,
+        archive: Archive | None,
         memory: Memory,
         given: Iterable[Turn],
         changed: Callable[[], None],
@@ -55,41 +53,61 @@ class Keeper:
         self._plan = plan
         self._bus = bus
         self._book = book
-        self._link = link
+        self._checkpoints = checkpoints
         self._notes = notes
+        self._archive = archive
         self._reminded_at = -math.inf
-        if self.history.prelude:
+        self._seed_tokens = 0
+        self._seed_limit: int | None = None
+        self.take_over_old_turns()
+        if earlier := self.history.given:
             # So that a store can bring it back: it is part of no turn of this session.
-            earlier = f"{memory.window.summary}\n{transcript_of(self.history.prelude)}".strip()
-            bus.emit(WindowOpened(replace(memory.window, summary=earlier), at=bus.now()))
+            summary = f"{memory.window.summary}\n{earlier}".strip()
+            bus.emit(WindowOpened(replace(memory.window, summary=summary), at=bus.now()))
 
     def seed(self) -> list[Line]:
         """What a fresh connection is told. Reseeding, compaction and `update` all come here."""
-        plan = self._plan()
-        budget = int(SEED_SHARE * plan.profile.context_tokens) - plan.fixed_tokens
-        lines, trimmed = self.history.seed(self._known_turns(), budget)
-        if trimmed:
-            self._bus.problem("context_trimmed", "The oldest turns did not fit the new connection.")
-        self._notes.clear()
+        lines = self.catch_up(SEED)
+        self._notes.seeded(self._book.first_unfinished_id)
         self.switch_due, self._reminded_at = None, -math.inf
+        self._seed_tokens = tokens_in(lines)
         self.meter.counts_from = self._book.first_unfinished_id
-        self.meter.resize(plan.fixed_tokens + tokens_in(lines))
+        self.meter.resize(self._plan().fixed_tokens + self._seed_tokens)
         return lines
 
     def catch_up(self, first_turn: int) -> list[Line]:
-        return self.history.catch_up(first_turn, self._known_turns())
+        """What a connection lacks whose handle ends before `first_turn`."""
+        budget = min(self._plan().room, self._seed_limit or self._plan().room)
+        lines, trimmed = self.history.told_from(first_turn, self._known_turns(), budget)
+        if trimmed:
+            message = "The history did not fit the new connection, so parts were left out."
+            self._bus.problem("context_trimmed", message)
+        return lines
+
+    def shrink_seed(self) -> bool:
+        """The seed may have overflowed the context. Say whether it can be made smaller."""
+        self._seed_limit = int(min(SHRINK * self._seed_tokens, self._plan().window))
+        return self._seed_limit >= SMALLEST_BUDGET
 
     def demand_switch(self, reason: str) -> None:
         self.switch_due = reason
         self.meter.counts_from = math.inf
-        self._link.renounce_handle()
+        self._checkpoints.renounce()
+
+    def go_back(self) -> bool:
+        """No fresh connection can be had. Say whether the last one can be resumed instead."""
+        if went_back := self._checkpoints.go_back():
+            self.switch_due = None
+            self.meter.counts_from = self._book.first_unfinished_id
+        return went_back
 
     def open_window(self, summary: str, first_turn: int, reason: str = "compaction") -> None:
-        history = self.history
+        history, plan = self.history, self._plan()
         history.open_window(summary, first_turn)
-        lines, _ = history.seed(self._known_turns(), self._plan().profile.context_tokens)
-        size = self._plan().fixed_tokens + tokens_in(lines)
+        lines, _ = history.told_from(SEED, self._known_turns(), plan.room)
+        size = plan.fixed_tokens + tokens_in(lines)
         history.window = replace(history.window, starting_tokens=size)
+        self._seed_limit = None
         self.compactor.window_opened()
         self.demand_switch(reason)
         self._bus.emit(WindowOpened(history.window, at=self._bus.now()))
@@ -100,26 +118,40 @@ class Keeper:
         for key in self.history.pinned:
             self._bus.emit(ContextPinned(key, "", at=self._bus.now()))
         self.history.clear()
+        self._notes.clear()
+        self._checkpoints.discard()
         self.open_window("", self._book.next_id, "reset")
 
     def add(self, text: str, key: str | None) -> None:
-        pinned = self.history.pinned
-        if key is not None and pinned.get(key, "") == text:
-            return
         self._notes.check_room()
+        text = self.within_limit(text)
         if key is None:
-            self.history.add_note(self._book.next_id, text)
-        else:
-            pinned[key] = text
-            if not text:
-                del pinned[key]
+            self._keep_note(text)
+            self.tell(note(text))
+        elif self.history.pinned.get(key, "") != text:
+            self.history.pin(key, text)
             self._bus.emit(ContextPinned(key, text, at=self._bus.now()))
-        self.tell(note(text or "no longer applies", key), key)
+            self.tell(pin(key, text), key)
+
+    def within_limit(self, text: str) -> str:
+        """No one piece may take more than half of the window, or no turn would fit beside it."""
+        plan = self._plan()
+        limit = max((plan.window - plan.fixed_tokens) // 2, SMALLEST_BUDGET)
+        if (size := estimate_tokens(text)) > limit:
+            message = f"A note, pin or result of about {size:,} tokens was cut to {limit:,}."
+            self._bus.problem("context_trimmed", message)
+        return shortened(text, limit)
 
     def note_late_result(self, call: ToolCall) -> None:
-        """A summary that has taken the call's turn knows it only as running."""
-        if self.compactor.task or (call.turn_id or 0) < self.history.window.first_turn:
-            self.history.add_note(self._book.next_id, describe(call, RECALLED_RESULT_CHARACTERS))
+        """A summary or a handle that has the call's turn may know the call only as running."""
+        self._keep_note(describe(call), call.turn_id)
+
+    def take_over_old_turns(self) -> None:
+        for turn in self._book.release_oldest():
+            self.history.retire(turn)
+        if self.history.shed(MOST_UNSUMMARISED):
+            message = "With no summary to stand for them, the oldest turns and notes were dropped."
+            self._bus.problem("context_trimmed", message)
 
     def tell(self, line: Line, key: Hashable = None) -> None:
         self._notes.add(client.history([line]), key)
@@ -131,6 +163,12 @@ class Keeper:
             self._reminded_at = now
             local_time = datetime.fromtimestamp(self._bus.wall_time()).astimezone()
             self.tell(reminder(local_time), key=reminder)
+
+    def _keep_note(self, text: str, about_turn: int | None = None) -> None:
+        added = self.history.add_note(self._book.next_id, text, about_turn)
+        if self._archive:
+            self._archive.keep_note(added)
+        self.take_over_old_turns()
 
     def _known_turns(self) -> list[Turn]:
         """An open turn counts once it is answered. Until then the outbox is to deliver it."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ...tools import CallStatus, ToolCall
-from ..turns.turn import Settings, Turn
+from ...tools import ToolCall
+from ..turns.turn import Turn
 from .usage import Usage
 
 MAX_TURNS = 1000
@@ -18,9 +18,28 @@ class Window:
     number: int = 1
     previous: int | None = None
     summary: str = ""
-    """Stands for every turn before `first_turn`."""
+    """Stands for every turn before `first_turn`, and every note before `first_note`."""
     starting_tokens: int = 0
     first_turn: int = 0
+    first_note: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note:
+    """Something that the model was told between turns: by `add_context`, or a late result."""
+
+    number: int
+    before_turn: int
+    text: str
+    about_turn: int | None = None
+    """For a result: the turn that made the call, whose own record tells it too."""
+
+
+@dataclass(frozen=True, slots=True)
+class SavedHandle:
+    handle: str = field(repr=False)
+    origin: str
+    """A digest of the endpoint and the setup that it came from, and may go back to."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,15 +47,16 @@ class Memory:
     """Where a session starts from."""
 
     turns: tuple[Turn, ...] = ()
-    """The newest `MAX_TURNS`, oldest first."""
+    """Oldest first: the newest `MAX_TURNS`, and any others that no summary stands for."""
     window: Window = Window()
+    notes: tuple[Note, ...] = ()
+    """Those of the window."""
     pinned: Mapping[str, str] = field(default_factory=dict[str, str])
     usage: Usage = field(default_factory=Usage)
-    handle: str | None = field(default=None, repr=False)
-    handle_settings: Settings | None = None
-    """What the agent was on the connection that `handle` resumes."""
+    handle: SavedHandle | None = None
     loose_calls: tuple[ToolCall, ...] = ()
     """Calls of a turn that never completed, because the process died in the middle of it."""
+    next_turn: int = 1
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -47,14 +67,3 @@ class Memory:
             for call in turn.tool_calls
         )
         return [*dated, *self.loose_calls]
-
-    @property
-    def next_turn(self) -> int:
-        ids = [turn.id for turn in self.turns] + [call.turn_id or 0 for call in self.loose_calls]
-        return max(max(ids, default=0) + 1, self.window.first_turn)
-
-    def handle_for(self, settings: Settings) -> str | None:
-        """A handle would bring back the old agent, or a call that nobody can answer now."""
-        unknown = any(call.status is CallStatus.UNKNOWN for call in self.calls[-20:])
-        usable = settings == self.handle_settings and not (self.loose_calls or unknown)
-        return self.handle if usable else None

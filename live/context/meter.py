@@ -8,7 +8,8 @@ from ..plan import Plan
 from ..protocol.server import OUTPUT_RATE
 from ..protocol.tokens import Tokens
 from ..turns.draft import Draft
-from .history import lines_of, tokens_in
+from .fitting import tokens_in
+from .telling import lines_of
 from .usage import AUDIO_TOKENS_PER_SECOND, Ledger, Usage
 
 BUDGET_WARNING = 0.8

@@ -6,12 +6,13 @@ from typing import Protocol
 
 from ..bus import Bus
 from ..errors import LinkError
-from ..events import HandleUpdated, Reconnected, Reconnecting, Suspended
+from ..events import Reconnected, Reconnecting, Suspended
 from ..phases import Phase, PhaseMachine
 from ..plan import Plan
 from ..protocol.closes import Cause, classify
 from ..protocol.server import GoAway, Resumption, ServerMessage, UnreadableFrame
 from ..tap import Tap
+from .checkpoints import Checkpoints
 from .retries import Retries
 from .socket import MAX_UNSENT_BYTES, Socket
 
@@ -24,7 +25,7 @@ class LinkHost(Protocol):
     async def opening(self) -> None:
         """Called before each connection, which waits for it."""
 
-    def first_frames(self, handle: str | None) -> list[bytes]: ...
+    def first_frames(self) -> list[bytes]: ...
     def link_up(self, *, resumed: bool) -> None: ...
     def link_down(self) -> None: ...
     def received(self, messages: list[ServerMessage]) -> None: ...
@@ -33,7 +34,7 @@ class LinkHost(Protocol):
         ...
 
     def outlasts(self, failure: LinkError) -> bool:
-        """The budget is spent. Say whether the session goes on, suspended."""
+        """No retry is left. Say whether the session goes on in some other way."""
         ...
 
 
@@ -45,12 +46,11 @@ class Link:
         bus: Bus,
         phases: PhaseMachine,
         tap: Tap | None,
-        handle: str | None,
+        checkpoints: Checkpoints,
     ) -> None:
         self.up = False
-        self.handle = handle
-        self.handle_is_behind = False
-        """The server has said that there is more to the conversation than the handle holds."""
+        self.dozing = False
+        """Suspended only because the server closes idle connections: any input wakes it."""
         self.leave_by: float | None = None
         """Set by `goAway`."""
         self.retries = Retries(plan().agent.recovery, renewable=callable(plan().endpoint.token))
@@ -59,12 +59,13 @@ class Link:
         self._bus = bus
         self._phases = phases
         self._tap = tap
+        self._checkpoints = checkpoints
         self._socket: Socket | None = None
         self._connection: asyncio.Task[None] | None = None
         self._awake = asyncio.Event()
         self._awake.set()
         self._delay = self._up_since = 0.0
-        self._resuming = self._renounced = self._reconnecting = self._stopped = False
+        self._resuming = self._reconnecting = self._stopped = False
 
     @property
     def suspended(self) -> bool:
@@ -82,6 +83,10 @@ class Link:
     @property
     def unsent_bytes(self) -> int:
         return self._socket.unsent_bytes if self._socket else 0
+
+    @property
+    def silent_for(self) -> float:
+        return self._socket.silent_for if self._socket else 0.0
 
     @property
     def alive_at(self) -> float:
@@ -120,21 +125,16 @@ class Link:
         if not (self.suspended or self._stopped):
             self._leave(reason)
 
-    def renounce_handle(self) -> None:
-        """Make the next connection a fresh one, whatever handles this one still gives."""
-        self._renounced = True
-        self._set_handle(None)
-
     def suspend(self, reason: str) -> None:
-        if not (self.suspended or self._stopped):
+        if (self.dozing or not self.suspended) and not self._stopped:
             self._awake.clear()
-            self._reconnecting = False
+            self._reconnecting = self.dozing = False
             self._leave(None)
             self._bus.emit(Suspended(reason, at=self._bus.now()))
 
     def wake(self) -> None:
         if self.suspended:
-            self._delay = 0.0
+            self._delay, self.dozing = 0.0, False
             self.retries.recovered()
             self._announce("waking")
             self._awake.set()
@@ -164,15 +164,16 @@ class Link:
         self._phases.move(Phase.CONNECTING)
         interval = min(PING_INTERVAL, plan.agent.recovery.dead_after / 3)
         socket = await Socket.open(plan.endpoint, plan.profile.connect_timeout, interval, self._tap)
-        self._socket, self._resuming, self._renounced = socket, self.handle is not None, False
+        self._socket = socket
         plan = self._plan()  # it may have changed meanwhile
-        setup, *seed = self._host.first_frames(self.handle)
+        setup, *seed = self._host.first_frames()
+        self._resuming = self._checkpoints.handle is not None
         self._phases.move(Phase.SETUP_SENT)
         early = await socket.set_up(setup, plan.profile.setup_timeout)
         for frame in seed:
             socket.send(frame)
         self.up, self._up_since, self._delay = True, self._bus.now(), 0.0
-        self.retries.ever_up = True
+        self.retries.connected()
         self._phases.move(Phase.ACTIVE)
         if self._reconnecting:
             self._reconnecting = False
@@ -184,25 +185,11 @@ class Link:
 
     def _take(self, messages: list[ServerMessage]) -> None:
         for message in messages:
-            if type(message) is Resumption:
-                self._note_handle(message)
-            elif type(message) is GoAway:
+            if type(message) is GoAway:
                 left = message.seconds_left
                 self.leave_by = self._bus.now() + left - min(GO_AWAY_MARGIN, left / 2)
         if messages:
             self._host.received(messages)
-
-    def _note_handle(self, update: Resumption) -> None:
-        if update.handle is None:
-            self.handle_is_behind = self.handle is not None
-        elif not self._renounced:
-            self._set_handle(update.handle)
-
-    def _set_handle(self, handle: str | None) -> None:
-        self.handle_is_behind = False
-        if handle != self.handle:
-            self.handle = handle
-            self._bus.emit(HandleUpdated(handle, self._plan().settings, at=self._bus.now()))
 
     def _recover_from(self, failure: LinkError) -> None:
         cause = self._host.link_failed(failure, classify(failure.code, failure.reason).cause)
@@ -211,15 +198,23 @@ class Link:
             if self._host.outlasts(failure):
                 return
             raise self._final(failure)
-        if retry.drop_handle and self.handle:
+        if retry.doze:
+            self.suspend("the server closes idle connections")
+            self.dozing = True
+            return
+        if retry.drop_handle and self._checkpoints.handle:
             why = failure.reason or str(failure).rstrip(".")
             message = f"Going on from the turns so far, since resuming failed ({why})."
             self._bus.problem("handle_refused", message)
-            self.renounce_handle()
+            if cause is Cause.STALE_HANDLE:
+                self._checkpoints.discard()
+            else:
+                self._checkpoints.renounce()
         self._leave(str(failure))
         self._delay = retry.delay
 
     def _final(self, failure: LinkError) -> LinkError:
+        self._checkpoints.go_back()  # a fresh connection did no better, so it was not to blame
         if attempts := self.retries.attempts:
             failure.args = (f"Gave up after {attempts} attempts to reconnect. {failure}",)
         return failure
@@ -232,6 +227,7 @@ class Link:
         if self._phases.phase is not Phase.DISCONNECTED:
             self._phases.move(Phase.DISCONNECTED)
         if was_up:
+            self._checkpoints.disconnected()
             if reason:
                 self._announce(reason)
             self._host.link_down()
@@ -245,4 +241,4 @@ class Link:
         socket, self._socket = self._socket, None
         for message in await socket.close() if socket else ():
             if type(message) is Resumption:
-                self._note_handle(message)
+                self._checkpoints.take(message, None)

@@ -1,6 +1,6 @@
 """What the model is told without drawing a reply, kept until the server evidently has it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from ..errors import ConfigurationError
 from .link import Link
@@ -9,12 +9,18 @@ MAX_NOTES = 1000
 
 
 class Notes:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, too_many: Callable[[], None]) -> None:
+        """`too_many` is called when a note is let go that the next connection may lack."""
         self.fresh = False
         """Some note has never been sent. One that is only being repeated can wait for input."""
         self._link = link
+        self._too_many = too_many
         self._waiting: dict[Hashable, bytes] = {}
-        self._in_doubt: dict[Hashable, bytes] = {}
+        self._in_doubt: dict[Hashable, tuple[bytes, int]] = {}
+        """Each with the id of the turn whose answer will show that it has arrived."""
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting or self._in_doubt)
 
     def check_room(self) -> None:
         if len(self._waiting) >= MAX_NOTES:
@@ -23,29 +29,45 @@ class Notes:
     def add(self, frame: bytes, key: Hashable = None) -> None:
         """Under a key, it replaces the earlier one."""
         key = key or object()
-        self._in_doubt.pop(key, None)
-        self._waiting.pop(key, None)
+        self.drop(key)
         self._waiting[key] = frame
         self.fresh = True
 
-    def add_in_doubt(self, frame: bytes, key: Hashable = None) -> None:
+    def drop(self, key: Hashable) -> None:
+        self._in_doubt.pop(key, None)
+        self._waiting.pop(key, None)
+
+    def add_in_doubt(self, frame: bytes, before_turn: int) -> None:
         """Something that this connection has had, and that the next may lack."""
-        self._in_doubt[key or object()] = frame
-        if len(self._in_doubt) > MAX_NOTES:
-            del self._in_doubt[next(iter(self._in_doubt))]
-
-    def send(self) -> None:
         if self._link.up:
-            for key, frame in self._waiting.items():
-                self._link.send(frame)
-                self.add_in_doubt(frame, key)
-            self._waiting, self.fresh = {}, False
+            self._doubt(object(), frame, before_turn)
+        else:
+            self._waiting[object()] = frame
 
-    def taken_in(self) -> None:
-        self._in_doubt = {}
+    def send(self, before_turn: int) -> None:
+        if self._link.up:
+            for frame in self._waiting.values():
+                self._link.send(frame)
+            self.seeded(before_turn)
+
+    def seeded(self, before_turn: int) -> None:
+        """A fresh connection has been told them all, but may yet be given up for the old one."""
+        waiting, self._waiting, self.fresh = self._waiting, {}, False
+        for key, frame in waiting.items():
+            self._doubt(key, frame, before_turn)
+
+    def taken_in(self, turn_id: int) -> None:
+        self._in_doubt = {key: sent for key, sent in self._in_doubt.items() if sent[1] > turn_id}
 
     def disconnected(self) -> None:
-        self._waiting, self._in_doubt = self._in_doubt | self._waiting, {}
+        doubted = {key: frame for key, (frame, _) in self._in_doubt.items()}
+        self._waiting, self._in_doubt = doubted | self._waiting, {}
 
     def clear(self) -> None:
         self._waiting, self._in_doubt, self.fresh = {}, {}, False
+
+    def _doubt(self, key: Hashable, frame: bytes, before_turn: int) -> None:
+        self._in_doubt[key] = frame, before_turn
+        if len(self._in_doubt) > MAX_NOTES:
+            del self._in_doubt[next(iter(self._in_doubt))]
+            self._too_many()

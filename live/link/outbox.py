@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from ...vad import ManualDetection
 from ..errors import ConfigurationError
+from ..plan import Plan
 from ..protocol import client
 from ..turns.draft import Draft
 from .link import Link
@@ -15,6 +17,8 @@ from .tape import MAX_SECONDS, Tape
 
 MAX_INPUTS = 1000
 MAX_TYPED_BYTES = 32 * 2**20
+CLOSING_SILENCE = 3
+"""Seconds that end an utterance for a server that takes no marks."""
 LOSS = f"More than {MAX_SECONDS} s of speech was waiting for an answer, so its start is lost."
 
 
@@ -38,13 +42,19 @@ class _Input:
     """Of its last message on this connection, or 0."""
     consumed: bool = False
     """The handle is said to include it."""
+    loss_reported: bool = False
 
 
 class Outbox:
     def __init__(
-        self, link: Link, watcher: InputWatcher, problem: Callable[[str, str, int], None]
+        self,
+        link: Link,
+        plan: Callable[[], Plan],
+        watcher: InputWatcher,
+        problem: Callable[[str, str, int], None],
     ) -> None:
         self._link = link
+        self._plan = plan
         self._watcher = watcher
         self._problem = problem
         self._inputs: list[_Input] = []
@@ -54,6 +64,9 @@ class Outbox:
     @property
     def unanswered(self) -> list[Draft]:
         return [entry.turn for entry in self._inputs if not entry.answered]
+
+    def is_unanswered(self, turn: Draft) -> bool:
+        return any(entry.turn is turn and not entry.answered for entry in self._inputs)
 
     def is_waiting(self, turn: Draft) -> bool:
         """Whether some of a turn's input has yet to go out on this connection."""
@@ -85,9 +98,8 @@ class Outbox:
         if (entry := self._speech_of(turn)) and isinstance(tape := entry.content, Tape):
             tape.append(pcm)
             self.flush()
-            intact = not tape.start
-            if tape.keep_within(MAX_SECONDS) and intact:
-                self._problem("input_lost", LOSS, turn.id)
+            if tape.keep_within(MAX_SECONDS) and not entry.begun:
+                self._report_loss(entry)
 
     def end_speech(self, turn: Draft) -> None:
         if (entry := self._speech_of(turn)) and isinstance(tape := entry.content, Tape):
@@ -155,13 +167,20 @@ class Outbox:
         spoken = isinstance(content, Tape)
         if not self._link.up or (self._held and not entry.begun):
             return False
+        plan = self._plan()
+        # Without marks, a pause with the key down would be taken for the end.
+        if not (plan.marks_speech or entry.whole) and isinstance(plan.detection, ManualDetection):
+            return False
         # An activity with no audio would close the connection, so none starts without some.
         if not entry.begun and (not spoken or content.waiting):
             entry.begun = True
             if spoken and not entry.last_index:
                 turn.hear_afresh(utterances=1)  # however many pauses, it goes as one activity
+                if content.start:
+                    self._report_loss(entry)
             self._watcher.sending(turn, spoken=spoken)
-            self._link.send(client.ACTIVITY_START if spoken else content)
+            if plan.marks_speech or not spoken:
+                self._link.send(client.ACTIVITY_START if spoken else content)
         while spoken and content.waiting:
             self._link.send(client.audio(content.take()))
         if not entry.whole:
@@ -169,10 +188,23 @@ class Outbox:
         entry.sent = True
         if entry.begun:
             if spoken:
-                self._link.send(client.ACTIVITY_END)
+                self._end_activity()
             entry.begun, entry.last_index = False, self._link.next_index - 1
             self._watcher.sent(turn, spoken=spoken)
         return True
+
+    def _end_activity(self) -> None:
+        if self._plan().marks_speech:
+            self._link.send(client.ACTIVITY_END)
+            return
+        for _ in range(CLOSING_SILENCE):
+            self._link.send(client.audio(bytes(client.INPUT_BYTES_PER_SECOND)))
+        self._link.send(client.AUDIO_STREAM_END)
+
+    def _report_loss(self, entry: _Input) -> None:
+        if not entry.loss_reported:
+            entry.loss_reported = True
+            self._problem("input_lost", LOSS, entry.turn.id)
 
     def _rewind(self, entry: _Input) -> None:
         entry.begun = entry.sent = False

@@ -12,14 +12,16 @@ LONGEST_DELAY_AFTER_SETUP = 1.0
 RATE_LIMIT_DELAY = 5.0
 REFUSALS_RETRIED = 3
 RESUMES_TRIED = 3
-IDLE_CLOSES_UNDELAYED, IDLE_RESUMES_TRIED = 10, 14
 
-_REFUSALS = (Cause.REFUSED, Cause.BAD_INPUT, Cause.QUOTA, Cause.EXPIRED)
+_REFUSALS = (Cause.REFUSED, Cause.BAD_INPUT, Cause.EXPIRED)
+_LASTING = (Cause.QUOTA, Cause.DENIED)
 
 
 class Retry(NamedTuple):
     delay: float
     drop_handle: bool = False
+    doze: bool = False
+    """Wait for input: another connection would only be closed again, and may be billed."""
 
 
 class Retries:
@@ -28,13 +30,27 @@ class Retries:
         self.ever_up = False
         self.proven = False
         """The model has answered, so the key, the model and the options are known to be good."""
+        self.renewable = renewable
+        self.had_input = False
+        """On this connection."""
         self._budget = budget
-        self._renewable = renewable
+        self._idle_closes = self._denials = 0
+        self.recovered()
+
+    def connected(self) -> None:
+        self.ever_up, self.had_input = True, False
+
+    def input_sent(self) -> None:
+        self.had_input, self._idle_closes = True, 0
+
+    def answered(self) -> None:
+        """Only this shows that a denial is over: the service may take setup, and refuse input."""
+        self.proven, self._denials = True, 0
         self.recovered()
 
     def recovered(self) -> None:
         """The link has shown itself to work, so the next outage has a budget of its own."""
-        self.attempts = self._refusals = self._failed_resumes = self._idle_closes = 0
+        self.attempts = self.refusals = self._failed_resumes = 0
         self._since = 0.0
         self.ran_out = False
 
@@ -44,18 +60,25 @@ class Retries:
         """None means give up."""
         was_up = failure.stage == "active"
         if cause is Cause.IDLE and was_up:
-            return self._after_idle_close()
+            self._idle_closes += 1
+            return Retry(0.0, doze=self._idle_closes > 1)
+        if cause is Cause.NO_MARKS:  # which happens once, since the setup has changed
+            return Retry(0.0)
+        if cause in _LASTING:
+            self._denials += 1
+            if self._denials > (REFUSALS_RETRIED if self.proven else 0):
+                return None
         doubted = not self.ever_up or (cause is Cause.REFUSED and not self.proven)
         refused_handle = cause is Cause.STALE_HANDLE or doubted
-        if resuming and failure.stage == "setup" and refused_handle:
+        if resuming and failure.stage == "setup" and refused_handle and cause not in _LASTING:
             return Retry(0.0, drop_handle=True)
 
-        renewing = cause is Cause.EXPIRED and self._renewable
+        renewing = cause is Cause.EXPIRED and self.renewable
         if not (self.ever_up or (renewing and not self.attempts)):
             return None
         if cause in _REFUSALS:
-            self._refusals += 1
-            if self._refusals > (REFUSALS_RETRIED if self.proven or renewing else 0):
+            self.refusals += 1
+            if self.refusals > (REFUSALS_RETRIED if self.proven or renewing else 0):
                 return None
 
         self._since = self._since if self.attempts else now
@@ -65,18 +88,13 @@ class Retries:
             self.ran_out = True
             return None
         self.attempts += 1
+        if cause in (*_LASTING, Cause.RATE_LIMIT):
+            return Retry(delay)
         # A server that cannot be reached says nothing against the handle.
         if resuming and failure.stage in ("setup", "active") and self.attempts > 1:
             self._failed_resumes += 1
         hopeless = self._failed_resumes >= (2 if cause in _REFUSALS else RESUMES_TRIED)
         return Retry(delay, drop_handle=hopeless or cause is Cause.STALE_HANDLE)
-
-    def _after_idle_close(self) -> Retry:
-        """It costs no budget, so only a growing delay keeps a run of them from spinning."""
-        self._idle_closes += 1
-        excess = min(self._idle_closes - IDLE_CLOSES_UNDELAYED, 10)
-        delay = min(FIRST_DELAY * 2**excess, LONGEST_DELAY) if excess > 0 else 0.0
-        return Retry(delay, drop_handle=self._idle_closes > IDLE_RESUMES_TRIED)
 
     def _delay(self, cause: Cause, was_up: bool) -> float:
         doubled = 2.0 ** min(self.attempts, 10)

@@ -11,6 +11,8 @@ from .tape import MAX_SECONDS, Tape
 
 LOOK_BACK = 10 * INPUT_BYTES_PER_SECOND
 """Kept even with no sign of speech, since not every model gives one."""
+CROSSING = 5.0
+"""Seconds before the server's last sign of life whose audio it may not have looked at."""
 
 
 class Stream:
@@ -42,7 +44,9 @@ class Stream:
                 self._lost = True
                 self._problem("input_lost", LOSS)
         else:
-            tape.forget_before(tape.end - LOOK_BACK)
+            # On a link that has gone silent, nothing shows what the server has had.
+            doubted = min(self._link.silent_for + CROSSING, MAX_SECONDS)
+            tape.keep_within(max(LOOK_BACK / INPUT_BYTES_PER_SECOND, doubted))
 
     def pause(self, silence: float) -> None:
         """The server finds the end of speech in the audio, and may ignore `audioStreamEnd`."""

@@ -43,13 +43,13 @@ def prompt(text: str, image: Image | None = None) -> bytes:
     return encode({"clientContent": {"turns": turns, "turnComplete": True}})
 
 
-def history(lines: Iterable[Line], *, initial: bool = False) -> bytes:
-    """Turns that draw no reply. `initial` closes the history that `historyConfig` announced."""
+def history(lines: Iterable[Line], *, complete: bool = False) -> bytes:
+    """Earlier turns. `complete` ends them, which draws a reply unless `historyConfig` was set."""
     turns = [
         {"role": role, "parts": [{"text": "\n".join(line.text for line in group)}]}
         for role, group in groupby(lines, key=lambda line: line.role)
     ]
-    return encode({"clientContent": {"turns": turns, "turnComplete": initial}})
+    return encode({"clientContent": {"turns": turns, "turnComplete": complete}})
 
 
 def tool_response(answer: Answer, profile: Profile) -> bytes:

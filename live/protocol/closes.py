@@ -15,6 +15,10 @@ class Cause(Enum):
     EXPIRED = auto()
     RATE_LIMIT = auto()
     QUOTA = auto()
+    DENIED = auto()
+    """About the account, the key or the place. Like a spent quota, no retry cures it."""
+    NO_MARKS = auto()
+    """The server takes no `activityStart`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,11 +31,14 @@ _CHECK_KEY = "Check the key: it comes from `api_key`, GEMINI_API_KEY or GOOGLE_A
 _CHECK_OPTIONS = "Remove that option from the agent, or choose a model that takes it."
 _NEW_TOKEN = "Pass a function as the token, so that a new one can be fetched."
 _REPORT = "Check the agent's `setup` overrides; without any, this is a fault in Antiphon."
+_UNPAID = Meaning(Cause.QUOTA, "Check the project's plan and billing.")
+_ELSEWHERE = Meaning(Cause.DENIED, "The service is not offered where this machine connects from.")
+_SHUT_OUT = Meaning(Cause.DENIED, "Check the credential and what it is allowed to do.")
 
 # Pieces of the reason, in lower case. The first match wins.
 _REASONS: tuple[tuple[str, Meaning], ...] = (
-    ("api key", Meaning(Cause.REFUSED, _CHECK_KEY)),
-    ("unregistered callers", Meaning(Cause.REFUSED, "Set GEMINI_API_KEY, or pass `api_key`.")),
+    ("api key", Meaning(Cause.DENIED, _CHECK_KEY)),
+    ("unregistered callers", Meaning(Cause.DENIED, "Set GEMINI_API_KEY, or pass `api_key`.")),
     ("invalid json payload", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("requested voice", Meaning(Cause.REFUSED, "Choose another `voice`, such as Puck or Kore.")),
     ("session not found", Meaning(Cause.STALE_HANDLE)),
@@ -39,7 +46,7 @@ _REASONS: tuple[tuple[str, Meaning], ...] = (
     ("response modalities", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("not supported for this model", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("thinking level", Meaning(Cause.REFUSED, "Set `thinking` to a level that the model takes.")),
-    ("explicit activity control", Meaning(Cause.BAD_INPUT, _REPORT)),
+    ("explicit activity control", Meaning(Cause.NO_MARKS, _REPORT)),
     ("media_chunks is deprecated", Meaning(Cause.BAD_INPUT, _REPORT)),
     ("precondition check failed", Meaning(Cause.BAD_INPUT, _REPORT)),
     ("context window", Meaning(Cause.CONTEXT_FULL, "Turn compaction on.")),
@@ -49,17 +56,24 @@ _REASONS: tuple[tuple[str, Meaning], ...] = (
     ("operation was aborted", Meaning(Cause.IDLE)),
     ("not implemented, or supported", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("resource has been exhausted", Meaning(Cause.RATE_LIMIT, "Wait, or raise the rate limit.")),
-    ("exceeded your current quota", Meaning(Cause.QUOTA, "Check the project's plan and billing.")),
+    ("exceeded your current quota", _UNPAID),
     ("token has expired", Meaning(Cause.EXPIRED, _NEW_TOKEN)),
     ("token has been used", Meaning(Cause.EXPIRED, _NEW_TOKEN)),
     ("new_session_expire_time", Meaning(Cause.EXPIRED, _NEW_TOKEN)),
+    *((word, _UNPAID) for word in ("credit", "billing", "payment", "spending", "spend cap")),
+    *((words, _ELSEWHERE) for words in ("user location", "your country", "your region")),
+    *((words, _SHUT_OUT) for words in ("denied", "suspended", "does not have permission")),
+    *((words, _SHUT_OUT) for words in ("been disabled", "is disabled", "been deleted", "blocked")),
+    ("has not been used in project", _SHUT_OUT),
+    ("publisher model", Meaning(Cause.DENIED)),
 )
 
 # For a reason that is not in the table. Numbers under 1000 are the handshake's HTTP statuses.
 _CODES = {
     400: Meaning(Cause.REFUSED, "Check the URL."),
     401: Meaning(Cause.EXPIRED, "Check the credential."),
-    403: Meaning(Cause.REFUSED, "Check the credential and what it is allowed to do."),
+    402: _UNPAID,
+    403: _SHUT_OUT,
     404: Meaning(Cause.REFUSED, "Check the URL."),
     429: Meaning(Cause.RATE_LIMIT, "Wait, or raise the rate limit."),
     1007: Meaning(Cause.REFUSED, "Check the agent's options against its model."),

@@ -33,12 +33,14 @@ class Profile:
     """The level to send to a model that demands one."""
     proactive_audio: Literal["always", "optional", "never"] = "always"
     affective_dialog: bool = False
+    language_code: bool = False
+    """It takes a language in `speechConfig`, which native-audio models do not."""
     typed_turn_interrupts: bool = True
     whole_transcripts: bool = True
     """The user's words come once the utterance is over, not piece by piece during it."""
 
-    seeding: Literal["history", "open_turn", "instructions"] = "history"
-    """With `historyConfig`; as a turn left open; or, as a last resort, in the instructions."""
+    seeding: Literal["history", "open_turn", "closed_turn"] = "history"
+    """With `historyConfig`; as a turn left open; or as a whole turn, whose reply is discarded."""
     context_update: bool = False
     consumed_index: bool = False
     resumable: bool = True
@@ -74,7 +76,7 @@ _V2_5 = Profile(
     affective_dialog=True,
     typed_turn_interrupts=False,
     whole_transcripts=False,
-    seeding="open_turn",
+    seeding="closed_turn",  # it is reported to overlook an open turn when speech follows
 )
 
 # By the start of the model's id. The longest match wins.
@@ -97,7 +99,9 @@ _PROFILES: Mapping[str, Profile] = {
     ),
     "gemini-2.5-flash-native-audio": _V2_5,
     "gemini-live-2.5-flash-native-audio": _V2_5,
-    "gemini-live-2.5-flash": replace(_V2_5, proactive_audio="never", affective_dialog=False),
+    "gemini-live-2.5-flash": replace(
+        _V2_5, proactive_audio="never", affective_dialog=False, language_code=True
+    ),
     "gemini-3.5-transcribe-live": Profile(seeding="open_turn", resumable=False),
     LOCAL_MODEL: Profile(
         context_tokens=2048,
@@ -120,7 +124,7 @@ def _on_vertex(profile: Profile, name: str) -> Profile:
         states_tool_mode=documented,
         tool_scheduling=False,
         tool_progress=False,
-        seeding="open_turn",
+        seeding="open_turn" if profile.seeding == "history" else profile.seeding,
         context_update=documented and profile.known,
         consumed_index=True,
     )

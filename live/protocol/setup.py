@@ -8,6 +8,8 @@ from ...vad import ServerDetection
 from .client import Line, encode, history
 from .profiles import Profile
 
+_SAY_LITTLE = Line("user", '[That is our conversation so far. For now, say only "OK".]')
+
 
 class Declaration(NamedTuple):
     name: str
@@ -38,25 +40,31 @@ class Setup:
 
     def frames(self, handle: str | None = None, seed: Sequence[Line] = ()) -> list[bytes]:
         """The `setup` message, then what is to be sent once it has been accepted."""
-        # A resumed connection has a history already, which a seed can only add to.
-        seeding = "open_turn" if handle else self.profile.seeding
         body = self._body()
         if handle:
             body = _merged(body, {"sessionResumption": {"handle": handle}})
         if not seed:
             return [encode({"setup": body})]
-        if seeding == "instructions":
-            earlier = "\n".join(f"{line.role}: {line.text}" for line in seed)
-            text = f"{self.instructions}\n\nA record of the conversation so far:\n{earlier}"
-            return [encode({"setup": body | {"systemInstruction": _text(text)}})]
-        if seeding == "history":
+        if self.profile.seeding == "closed_turn":
+            return [encode({"setup": body}), history([*seed, _SAY_LITTLE], complete=True)]
+        # A resumed connection has a history already, which a seed can only add to.
+        if initial := self.profile.seeding == "history" and not handle:
             # Only ever with a seed: without one, the first typed turn would be taken for it.
             body["historyConfig"] = {"initialHistoryInClientContent": True}
-        return [encode({"setup": body}), history(seed, initial=seeding == "history")]
+        return [encode({"setup": body}), history(seed, complete=initial)]
 
     def context_update(self) -> bytes:
-        update = {"systemInstruction": _text(self.instructions), "tools": {"tools": self._tools()}}
+        update = {
+            "systemInstruction": _text(self._instructions()),
+            "tools": {"tools": self._tools()},
+        }
         return encode({"contextUpdate": update})
+
+    @property
+    def speaks(self) -> bool:
+        """False if a raw field has asked for replies in text."""
+        generation: Mapping[str, Any] = self.overrides.get("generationConfig") or {}
+        return "AUDIO" in (generation.get("responseModalities") or ["AUDIO"])
 
     @property
     def compression_trigger(self) -> int | None:
@@ -65,14 +73,16 @@ class Setup:
         return int(compression.get("triggerTokens", 0)) or None
 
     def _body(self) -> dict[str, Any]:
+        instructions = self._instructions()
+        hints = {"languageCodes": [self.language]} if self.language else {}
         body: dict[str, Any] = {
             "model": self.model,
             "generationConfig": self._generation(),
-            "systemInstruction": _text(self.instructions) if self.instructions else None,
+            "systemInstruction": _text(instructions) if instructions else None,
             "tools": self._tools() or None,
             "realtimeInputConfig": self._detection() or None,
-            "inputAudioTranscription": {},
-            "outputAudioTranscription": {},
+            "inputAudioTranscription": hints,
+            "outputAudioTranscription": hints,
         }
         if self.resumable and self.profile.resumable:
             body["sessionResumption"] = {"transparent": True} if self.profile.consumed_index else {}
@@ -83,16 +93,23 @@ class Setup:
             body["proactivity"] = {"proactiveAudio": True}
         return _merged(_stated(body), self.overrides)
 
+    def _instructions(self) -> str:
+        """A native-audio model has no setting for its language, and has to be told."""
+        if not self.language:
+            return self.instructions
+        rule = f"Speak the language with the BCP-47 code {self.language}."
+        return f"{self.instructions}\n\n{rule}".lstrip()
+
     def _generation(self) -> dict[str, Any]:
         voice = {"prebuiltVoiceConfig": {"voiceName": self.voice}} if self.voice else None
         thinking = self.profile.default_thinking if self.thinking is None else self.thinking
         level = thinking.upper() if isinstance(thinking, str) else None
         budget = None if level else thinking
+        language = self.language if self.profile.language_code else None
         return _stated(
             {
                 "responseModalities": ["AUDIO"],
-                "speechConfig": _stated({"voiceConfig": voice, "languageCode": self.language})
-                or None,
+                "speechConfig": _stated({"voiceConfig": voice, "languageCode": language}) or None,
                 "thinkingConfig": _stated({"thinkingLevel": level, "thinkingBudget": budget})
                 or None,
                 "temperature": self.temperature,

@@ -35,7 +35,11 @@ _FORMAT_1 = (
     f"PRAGMA application_id = {APPLICATION_ID}",
 )
 _NOTES = f"notes ({_OWNED}, number INTEGER, record TEXT, PRIMARY KEY (session, number))"
-_FORMAT_2 = (f"CREATE TABLE {_NOTES}",)
+_FORMAT_2 = (
+    f"CREATE TABLE {_NOTES}",
+    # A turn that a crash cut short has no record, but events have shown its id.
+    "ALTER TABLE sessions ADD COLUMN next_turn INTEGER NOT NULL DEFAULT 1",
+)
 _FORMATS = (_FORMAT_1, _FORMAT_2)
 """What each format adds to the one before it. A blank file is format 0."""
 FORMAT_VERSION = len(_FORMATS)

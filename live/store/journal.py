@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from ...tools import ToolError
 from .. import events
-from ..context.memory import MAX_TURNS, Memory, Window
+from ..context.memory import MAX_TURNS, Memory, Note, SavedHandle, Window
 from ..errors import StoreError
 from ..events import Event, Problem, TurnStored
 from ..turns.turn import Turn
@@ -63,19 +63,20 @@ class _Writer:
 
 
 def _recall(rows: Rows) -> Memory:
-    turns, loose_calls = rows.conversation(MAX_TURNS)
+    window = (Window(), *rows.windows())[-1]
+    turns, loose_calls = rows.conversation(max(MAX_TURNS, rows.turns_from(window.first_turn) + 1))
     calls = [*(call for turn in turns for call in turn.tool_calls), *loose_calls]
     for call in abandoned(filter(is_open, calls)):
         rows.save_call(call)
-    window = (Window(), *rows.windows())[-1]
-    handle, handle_settings = rows.handle()
+    last_id = max((*(turn.id for turn in turns), *(call.turn_id or 0 for call in calls)), default=0)
     return Memory(
         turns=tuple(replace(turn, tool_calls=abandoned(turn.tool_calls)) for turn in turns),
         window=window,
         pinned=rows.pinned(),
         usage=rows.usage(),
-        handle=handle,
-        handle_settings=handle_settings,
+        notes=rows.notes(window.first_note),
+        handle=rows.handle(),
+        next_turn=max(last_id + 1, window.first_turn, rows.next_turn()),
         loose_calls=abandoned(c for c in loose_calls if (c.turn_id or 0) >= window.first_turn),
     )
 
@@ -92,8 +93,6 @@ def _change_for(event: Event) -> tuple[Hashable, Change] | None:
             | events.ToolAmended(call)
         ):
             return ("call", call.turn_id, call.id), lambda rows: rows.save_call(call)
-        case events.HandleUpdated(handle, settings):
-            return "handle", lambda rows: rows.save_handle(handle, settings)
         case events.UsageUpdated(usage):
             return "usage", lambda rows: rows.save_usage(usage)
         case events.WindowOpened(window):
@@ -121,21 +120,28 @@ class Journal:
         """Whether the write that will take in all that is pending now has succeeded."""
         self._hurry = asyncio.Event()
         self._closing = False
+        self._next_turn = memory.next_turn
+
+    @property
+    def unwritten(self) -> list[Change]:
+        return list(self._pending.values())
 
     def handle(self, event: Event) -> None:
-        if (keyed := _change_for(event)) is None:
+        if event.turn_id is not None and event.turn_id >= self._next_turn:
+            next_turn = self._next_turn = event.turn_id + 1
+            self._queue("next turn", lambda rows: rows.save_next_turn(next_turn))
+        if (keyed := _change_for(event)) is None or not self._queue(*keyed):
             return
-        key, change = keyed
-        # Taken out and put back, so that changes are written in the order in which they came.
-        if self._pending.pop(key, None) is None and len(self._pending) >= MAX_PENDING:
-            self._report("store_overflow", "The store is too far behind. New turns are not saved.")
-            return
-        self._pending[key] = change
         if isinstance(event, events.TurnCompleted) or (
-            isinstance(event, events.TurnAmended) and key in self._unannounced
+            isinstance(event, events.TurnAmended) and keyed[0] in self._unannounced
         ):
-            self._unannounced[key] = event.turn
-        self._work.set()
+            self._unannounced[keyed[0]] = event.turn
+
+    def keep_handle(self, handle: SavedHandle | None) -> None:
+        self._queue("handle", lambda rows: rows.save_handle(handle))
+
+    def keep_note(self, note: Note) -> None:
+        self._queue(("note", note.number), lambda rows: rows.save_note(note))
 
     async def on_record(self) -> None:
         """A tool that started sooner could be hidden by a crash, and then be run again."""
@@ -179,6 +185,16 @@ class Journal:
                     await asyncio.wait_for(self._hurry.wait(), RETRY_SECONDS)
             else:
                 self._written(batch, turns, written)
+
+    def _queue(self, key: Hashable, change: Change) -> bool:
+        # Taken out and put back, so that changes are written in the order in which they came.
+        piles_up = self._pending.pop(key, None) is None and isinstance(key, tuple)
+        if piles_up and len(self._pending) >= MAX_PENDING:
+            self._report("store_overflow", "The store is too far behind. New turns are not saved.")
+            return False
+        self._pending[key] = change
+        self._work.set()
+        return True
 
     def _written(
         self,
@@ -227,7 +243,12 @@ async def attach(
             yield journal
         finally:
             journal.finish()
-            await writing
+            try:
+                await writing
+            except asyncio.CancelledError:
+                # Closing cannot wait for a slow disk, but the thread can, until the process ends.
+                thread.submit(writer.write, journal.unwritten)
+                raise
     finally:
         closed = loop.run_in_executor(thread, writer.close)
         thread.shutdown(wait=False)

@@ -11,7 +11,7 @@ from types import GenericAlias
 from typing import Any, TypeVar
 
 from ...tools import ToolCall
-from ..context.memory import Window
+from ..context.memory import Note, SavedHandle, Window
 from ..context.usage import Usage
 from ..protocol.server import Source
 from ..protocol.tokens import Tokens
@@ -29,7 +29,9 @@ KEYS: dict[type, Sequence[str]] = {
     Source: ["title", "url"],
     Settings: ["model", "instructions", "voice", "thinking", "tools"],
     Timing: ["speech_ended", "sent", "first_audio_received", "first_audio_played"],
-    Window: ["number", "previous", "summary", "starting_tokens", "first_turn"],
+    Window: ["number", "previous", "summary", "starting_tokens", "first_turn", "first_note"],
+    Note: ["number", "before_turn", "text", "about_turn"],
+    SavedHandle: ["handle", "origin"],
     ToolCall: [
         *("id", "name", "args", "status", "result", "error"),
         *("background", "turn_id", "finished_anyway", "reused_from", "still_running", "ended_at"),

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...tools import CallStatus, ToolCall
-from ..context.memory import Window
+from ..context.memory import Note, SavedHandle, Window
 from ..context.usage import Usage
 from ..errors import StoreError
 from ..turns.turn import Settings, Turn
@@ -85,9 +85,20 @@ class Rows:
         [(record,)] = self._run("SELECT usage FROM sessions WHERE id = ?")
         return load(Usage, record) if record else Usage()
 
-    def handle(self) -> tuple[str, Settings] | tuple[None, None]:
+    def notes(self, first: int = 0) -> tuple[Note, ...]:
+        query = "SELECT record FROM notes WHERE session = ? AND number >= ? ORDER BY number"
+        return tuple(load(Note, record) for (record,) in self._run(query, first))
+
+    def turns_from(self, first: int) -> int:
+        return self._run("SELECT count(*) FROM turns WHERE session = ? AND id >= ?", first)[0][0]
+
+    def next_turn(self) -> int:
+        return checked(int, self._run("SELECT next_turn FROM sessions WHERE id = ?")[0][0])
+
+    def handle(self) -> SavedHandle | None:
+        """Format 1 kept a list that does not say where its handle came from, so that is unused."""
         [(record,)] = self._run("SELECT handle FROM sessions WHERE id = ?")
-        return load(tuple[str, Settings], record) if record else (None, None)
+        return load(SavedHandle, record) if record and not record.startswith("[") else None
 
     def save_turn(self, turn: Turn) -> None:
         settings = dump(turn.settings)
@@ -111,9 +122,6 @@ class Rows:
         self._set("spoken_at", time.time())
 
     def save_window(self, window: Window) -> None:
-        query = "SELECT 1 FROM windows WHERE session = ? AND number = ?"
-        if window.previous is not None and not self._run(query, window.number):
-            self._set("handle", None)  # it would bring back the window that has just been left
         self._run("REPLACE INTO windows VALUES (?, ?, ?)", window.number, dump(window))
 
     def save_pin(self, key: str, text: str) -> None:
@@ -130,8 +138,14 @@ class Rows:
     def save_usage(self, usage: Usage) -> None:
         self._set("usage", dump(usage))
 
-    def save_handle(self, handle: str | None, settings: Settings) -> None:
-        self._set("handle", dump([handle, settings]) if handle else None)
+    def save_note(self, note: Note) -> None:
+        self._run("REPLACE INTO notes VALUES (?, ?, ?)", note.number, dump(note))
+
+    def save_handle(self, handle: SavedHandle | None) -> None:
+        self._set("handle", handle and dump(handle))
+
+    def save_next_turn(self, turn_id: int) -> None:
+        self._set("next_turn", turn_id)
 
     def _set(self, column: str, value: object) -> None:
         self._database.execute(f"UPDATE sessions SET {column} = ? WHERE id = ?", (value, self._id))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from ...tools import ToolCall
-from ..context.memory import Window
+from ..context.memory import Note, Window
 from ..context.usage import Usage
 from ..errors import StoreError
 from ..turns.turn import Turn
@@ -21,7 +21,8 @@ _LISTING = """
     SELECT id, started_at, coalesce(spoken_at, started_at) AS updated_at,
         (SELECT count(*) FROM turns WHERE session = sessions.id),
         (SELECT record FROM turns WHERE session = sessions.id ORDER BY turns.id LIMIT 1)
-    FROM sessions WHERE spoken_at NOT NULL OR id IN (SELECT session FROM pins)
+    FROM sessions
+    WHERE spoken_at NOT NULL OR id IN (SELECT session FROM pins UNION SELECT session FROM notes)
     ORDER BY spoken_at IS NULL, updated_at DESC
 """
 
@@ -46,6 +47,7 @@ class StoredSession:
     loose_calls: tuple[ToolCall, ...]
     """Calls of a turn that never completed."""
     windows: tuple[Window, ...]
+    notes: tuple[Note, ...] = ()
     pinned: Mapping[str, str]
     usage: Usage
 
@@ -103,6 +105,7 @@ class Store:
                 turns=turns,
                 loose_calls=loose_calls,
                 windows=rows.windows(),
+                notes=rows.notes(),
                 pinned=rows.pinned(),
                 usage=rows.usage(),
             )

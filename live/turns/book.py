@@ -17,7 +17,7 @@ TRANSCRIPT_WAIT = 1.0
 
 class Book:
     def __init__(self, bus: Bus, speaker: Speaker, earlier: Iterable[Turn], next_id: int) -> None:
-        self.turns = deque(earlier, maxlen=MAX_TURNS)
+        self.turns = deque(earlier)
         self.open: list[Draft] = []
         self.last_spoken: Draft | None = None
         """The newest completed turn that a late transcript could be about."""
@@ -41,8 +41,9 @@ class Book:
     def withdraw(self, draft: Draft) -> None:
         """Nothing was said after all."""
         self.open.remove(draft)
-        if self.next_id == draft.id + 1:
-            self.next_id = draft.id
+
+    def release_oldest(self) -> list[Turn]:
+        return [self.turns.popleft() for _ in range(len(self.turns) - MAX_TURNS)]
 
     def record(self, draft: Draft) -> Turn:
         return draft.record(self._speaker.heard)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ...tools import ToolCall
 from ...tools.definition import AnyTool
+from ..protocol.client import Line
 from ..protocol.server import Source
 from ..protocol.tokens import Tokens
 from .hearing import Hearing
@@ -23,6 +24,8 @@ class Draft:
     timing: Timing = field(default_factory=Timing)
 
     user_text: str = ""
+    shown: str = ""
+    """What the transcript events add up to. It stands in while speech is transcribed again."""
     utterances: int = 0
     """More than one if the user paused and went on before the reply was audible."""
     transcribed: int = 0
@@ -41,6 +44,8 @@ class Draft:
     closed: bool = False
     """The server has ended its reply, and has been sent nothing that would draw more."""
     text: str = ""
+    written: str = ""
+    """Text parts, which stand for the reply's words only if no transcript comes."""
     hearing: Hearing = field(default_factory=Hearing)
     whole: bool = False
     """All the audio for the text so far has arrived."""
@@ -50,6 +55,8 @@ class Draft:
     spared: bool = False
     """The server interrupted the reply for what we heard as noise, so it plays on."""
     calls: dict[str, ToolCall] = field(default_factory=dict[str, ToolCall])
+    results_told: list[Line] = field(default_factory=list[Line])
+    """Results that were put into words to draw its reply."""
     background_until: float = 0.0
     sources: dict[Source, None] = field(default_factory=dict[Source, None])
     usage: Tokens = field(default_factory=Tokens)
@@ -58,6 +65,7 @@ class Draft:
     verdict: tuple[Outcome, str | None] | None = None
     stalls: int = 0
     refusals: int = 0
+    overflows: int = 0
     settled_at: float | None = None
     """Since when nothing but a transcript has been missing."""
 
@@ -77,8 +85,8 @@ class Draft:
             self.loud = max(memoryview(pcm).cast("h")[::7]) > _LOUD_ENOUGH
 
     def forget_reply(self) -> None:
-        self.text, self.hearing, self.audio_bytes = "", Hearing(), 0
-        self.answered = self.loud = False
+        self.text, self.written, self.hearing, self.audio_bytes = "", "", Hearing(), 0
+        self.answered = self.closed = self.loud = False
         self.verdict = None
         self.timing = Timing()
 
@@ -105,8 +113,8 @@ class Draft:
         outcome, reason = self.outcome
         return Turn(
             id=self.id,
-            user_text=self.user_text.strip() if self.transcribed else self.user_text,
-            text=self.text,
+            user_text=self.shown.strip() or self.user_text,
+            text=self.text or self.written,
             played_text=self.hearing.text_at(position, whole=self.whole),
             has_audio=self.audio_bytes > 0,
             interrupted=self.interrupted,
@@ -125,6 +133,8 @@ class Draft:
     def outcome(self) -> tuple[Outcome, str | None]:
         if self.verdict:
             return self.verdict
-        if self.audio_bytes >= _SILENT_REPLY_BYTES and not (self.loud or self.interrupted):
+        wordless = self.closed and self.audio_bytes and not (self.text or self.calls)
+        long_enough = self.audio_bytes >= _SILENT_REPLY_BYTES
+        if (wordless or long_enough) and not (self.loud or self.interrupted):
             return "empty", "the reply's audio was silent"
         return ("answered" if self.answered else "unanswered"), None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..bus import Bus
-from ..events import Interrupted, SpeechEnded, SpeechStarted, TextSent
+from ..events import Interrupted, SpeechEnded, SpeechStarted, TextSent, TranscriptWithdrawn
 from ..link.outbox import InputWatcher, Outbox
 from ..link.stream import Stream
 from ..phases import PhaseMachine
@@ -92,7 +92,7 @@ class Floor:
             self._outbox.end_speech(turn)
         else:
             self._outbox.forget(turn.id)
-            if not (turn.user_text or turn.calls):
+            if not (turn.shown or turn.calls):
                 self._book.withdraw(turn)
             self._outbox.flush()
 
@@ -169,5 +169,7 @@ class Floor:
         for response in self._router.live:
             if response.turn is turn:
                 response.turn, response.discarded = None, True
+        if turn.text:
+            self._bus.emit(TranscriptWithdrawn("model", at=self._bus.now(), turn_id=turn.id))
         turn.forget_reply()
         self.cut()

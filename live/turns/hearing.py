@@ -4,16 +4,13 @@ The service gives no word timings, and its text can run well ahead of its audio.
 placed by where their pieces arrived if that makes a believable pace, and spread evenly otherwise.
 """
 
-import re
 from itertools import pairwise
 
 from ..protocol.server import OUTPUT_RATE
+from .scripts import spoken_length, word_ends
 
 SLOWEST, USUAL, FASTEST = 5.0, 16.0, 30.0
-"""Characters a second."""
-
-# Scripts that are written without spaces count a character as a word.
-_WORD = re.compile(r"[\u2e80-\u9fff]|[^\s\u2e80-\u9fff]+")
+"""Letters a second."""
 
 
 class Hearing:
@@ -25,8 +22,9 @@ class Hearing:
 
     def add_text(self, text: str) -> None:
         if self._samples > self._marks[-1][0]:
-            self._marks.append((self._samples, len(self._text)))
+            self._marks.append((self._samples, self._length))
         self._text += text
+        self._length += spoken_length(text)
 
     def add_audio(self, position: int, samples: int) -> None:
         if not self._samples:
@@ -46,25 +44,30 @@ class Hearing:
             return self._before_cut
         if whole and heard == self._samples:
             return self._before_cut + self._text
-        reached = self._characters_in(heard, whole)
-        ends = [w.end() for w in _WORD.finditer(self._text) if w.start() + w.end() <= 2 * reached]
-        return self._before_cut + self._text[: max(ends, default=0)]
+        left, start = self._letters_in(heard, whole), 0
+        for end in word_ends(self._text):
+            word = self._text[start:end]
+            left -= spoken_length(word)
+            if left < -spoken_length(word.lstrip()) / 2:  # less than half of it was heard
+                break
+            start = end
+        return self._before_cut + self._text[:start]
 
     def cut(self, position: int, *, whole: bool) -> None:
         self._before_cut = self.text_at(position, whole=whole)
         self._begin()
 
     def _begin(self) -> None:
-        self._start = self._samples = 0
+        self._start = self._samples = self._length = 0
         self._text = ""
         self._marks = [(0, 0)]
 
-    def _characters_in(self, samples: int, whole: bool) -> float:
-        marks = [*self._marks, (self._samples, len(self._text))]
+    def _letters_in(self, samples: int, whole: bool) -> float:
+        marks = [*self._marks, (self._samples, self._length)]
         stretches = [(a, x, b, y) for (a, x), (b, y) in pairwise(marks) if b > a]
         paces = [(y - x) / (b - a) * OUTPUT_RATE for a, x, b, y in stretches]
         if len(paces) > 1 and all(SLOWEST <= pace <= FASTEST for pace in paces):
             a, x, b, y = next(stretch for stretch in stretches if samples <= stretch[2])
             return x + (y - x) * (samples - a) / (b - a)
-        even = len(self._text) * samples / self._samples
+        even = self._length * samples / self._samples
         return even if whole else min(even, USUAL * samples / OUTPUT_RATE)

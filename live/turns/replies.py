@@ -28,11 +28,10 @@ from .book import Book
 from .draft import Draft
 from .floor import Floor
 from .router import CONTENT, Response, Router
+from .scripts import breaks_off
 
 TURN_COMPLETE_WAIT = 3.0
 """Seconds past the end of a finished reply's audio for which its `turnComplete` is awaited."""
-
-_SENTENCE_ENDS = tuple(".!?…\"')。！？”")  # noqa: RUF001
 
 
 class ReplyHost(Protocol):
@@ -185,14 +184,18 @@ class Replies:
             self._floor.mark_interrupted(turn)
         if isinstance(part, ReplyAudio):
             self._audio(response, turn, part.pcm, now)
-        elif turn.completed_at is None:
-            turn.text += part.text
-            if not response.discarded:
-                turn.hearing.add_text(part.text)
-                self._bus.emit(ModelTranscript(part.text, at=now, turn_id=turn.id))
+        elif part.written and self._plan().setup.speaks:
+            turn.written += part.text
         else:
-            turn.text += part.text
+            self._words(response, turn, part.text, now)
+
+    def _words(self, response: Response, turn: Draft, text: str, now: float) -> None:
+        turn.text += text
+        if turn.completed_at is not None:
             self._book.amend(turn)
+        elif not response.discarded:
+            turn.hearing.add_text(text)
+            self._bus.emit(ModelTranscript(text, at=now, turn_id=turn.id))
 
     def _audio(self, response: Response, turn: Draft, pcm: bytes, now: float) -> None:
         response.plays_until = max(response.plays_until, now) + len(pcm) / (2 * OUTPUT_RATE)
@@ -229,10 +232,12 @@ class Replies:
             self._floor.mark_interrupted(turn)
 
     def _complete(self, response: Response, message: TurnComplete, now: float) -> None:
+        turn = response.turn
+        if turn and turn.written and not turn.text:
+            self._words(response, turn, turn.written, now)
         self._router.close(response, now)
         self._finish_speech(response, played_out=True)
         self._bill(response, message.tokens)
-        turn = response.turn
         if turn is None or response.interrupted or not response.live:
             return
         turn.closed = True
@@ -245,9 +250,18 @@ class Replies:
         elif not turn.answered:
             declined = response.optional or message.reason
             turn.verdict = ("unanswered" if declined else "empty", message.reason)
-        elif not response.generated and response.spoke and _breaks_off(turn.text):
+        elif self._is_unheard(turn):
+            turn.verdict = ("empty", "the reply had words and no sound")
+        elif not response.generated and response.spoke and breaks_off(turn.text):
             turn.verdict = ("incomplete", "the reply broke off")
         response.generated = True
+
+    def _is_unheard(self, turn: Draft) -> bool:
+        """In a raw session, the application may well be reading a transcript."""
+        unread = (
+            turn.written if isinstance(self._speaker, AssumedSpeaker) else turn.text or turn.written
+        )
+        return bool(unread) and self._plan().setup.speaks and not turn.audio_bytes
 
     def _finish_speech(self, response: Response, *, played_out: bool) -> None:
         if response.turn and not response.discarded:
@@ -267,7 +281,3 @@ class Replies:
             turn.usage += tokens
             self._book.amend(turn)
         self._host.billed(tokens, turn, response.calls if response else 0)
-
-
-def _breaks_off(text: str) -> bool:
-    return bool(text) and not text.rstrip().endswith(_SENTENCE_ENDS)

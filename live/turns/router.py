@@ -101,13 +101,13 @@ class Router:
             if response.turn is turn
         )
 
-    def expect(self, turn: Draft, now: float, *, optional: bool = False) -> Response:
+    def expect(self, turn: Draft | None, now: float, *, optional: bool = False) -> Response:
         for older in self.responses:
             if older.overtaken_at is not None and not older.spoke:
                 # Nothing more will come if it has had time to hear of the newer input.
                 declined = older.optional_and_unbegun and now - older.last_sign >= DECLINED
                 older.ended |= declined or now - older.overtaken_at >= CROSSING
-        self.responses.append(response := Response(turn, now, optional))
+        self.responses.append(response := Response(turn, now, optional, discarded=not turn))
         return response
 
     def expect_empty(self, now: float) -> None:

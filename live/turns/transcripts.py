@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from ..bus import Bus
-from ..events import UserTranscript
+from ..events import TranscriptWithdrawn, UserTranscript
 from ..plan import Plan
 from ..protocol.server import VoiceActivity
 from .book import Book
@@ -61,7 +61,7 @@ class Transcripts:
         if turn is self._floor.speaking and not self._server_signals:
             self._speech_ends_by = self._bus.now() + PIECE_WAIT
         turn.add_transcript(piece)
-        self._bus.emit(UserTranscript(piece, at=self._bus.now(), turn_id=turn.id))
+        self._show(turn)
         if turn is self._book.newest:
             self._router.moved_on(turn)
         self._book.amend(turn)
@@ -74,6 +74,17 @@ class Transcripts:
             self._notice_by = None
             message = 'The server did not notice some speech. turn_detection="client" would have.'
             self._bus.problem("speech_overlooked", message)
+
+    def _show(self, turn: Draft) -> None:
+        """Speech that was sent again is transcribed again, in the same words or in others."""
+        text, now = turn.user_text, self._bus.now()
+        if turn.shown.startswith(text):
+            return
+        if not text.startswith(turn.shown):
+            turn.shown = ""
+            self._bus.emit(TranscriptWithdrawn("user", at=now, turn_id=turn.id))
+        piece, turn.shown = text.removeprefix(turn.shown), text
+        self._bus.emit(UserTranscript(piece, at=now, turn_id=turn.id))
 
     def _start(self, longest: float) -> Draft:
         self._doubted_start = False

@@ -21,7 +21,7 @@ async def test_a_handler_that_awaits_something_cancelled_is_reported_and_goes_on
     await pause()
     bus.emit(Idle(at=1))
     bus.end()
-    await bus.drain()
+    await bus.drain(4)
     assert seen == ["idle", "problem", "idle"]
 
 

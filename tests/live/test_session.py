@@ -174,15 +174,15 @@ async def test_a_press_with_no_audio_sends_nothing_and_is_no_turn():
         assert peer.session.phase == "UserSpeaking"
         await peer.release()
         await peer.exchange("Hi")
-        assert (peer.wire.kinds, [turn.id for turn in peer.turns]) == (["clientContent"], [1])
+        assert (peer.wire.kinds, [turn.id for turn in peer.turns]) == (["clientContent"], [2])
 
 
 @on_virtual_time
-async def test_a_held_key_is_let_go_at_the_greatest_length():
+async def test_a_held_key_goes_on_as_another_utterance_at_the_greatest_length():
     async with talking(Agent(turn_detection=ManualDetection(max_utterance=2))) as peer:
-        await peer.press(5)
-        assert (peer.wire.kinds, len(peer.wire.pcm)) == (UTTERANCE, 64_000)
-        assert peer.problems == ["utterance_too_long"]
+        await peer.utter(5)
+        assert (peer.wire.kinds, peer.wire.pcm) == (UTTERANCE * 3, hum(5, 16_000))
+        assert peer.problems == ["utterance_too_long"] * 2
 
 
 @pytest.mark.parametrize(

@@ -207,10 +207,10 @@ class Peer:
 
 
 @contextlib.asynccontextmanager
-async def listening(**options):
+async def listening(port=0, **options):
     peer = Peer()
     options = {"ping_interval": None, "max_size": None} | options
-    async with serve(peer.serve, "127.0.0.1", 0, **options) as server:
+    async with serve(peer.serve, "127.0.0.1", port, **options) as server:
         peer.server = server
         peer.port = server.sockets[0].getsockname()[1]
         peer.url = f"ws://127.0.0.1:{peer.port}"
@@ -218,10 +218,10 @@ async def listening(**options):
 
 
 @contextlib.asynccontextmanager
-async def talking(agent=MANUAL, *, platform="gemini", setups=(), **options):
+async def talking(agent=MANUAL, *, platform="gemini", setups=(), port=0, **options):
     """A connected session. On leaving, what must hold of every conversation is checked."""
     tasks_before = asyncio.all_tasks()
-    async with listening() as peer:
+    async with listening(port) as peer:
         peer.setups += setups
         endpoint = Endpoint(peer.url, platform=platform, proxy=None)
         async with connect(agent, endpoint, on_event=peer.events.append, **options) as session:

@@ -78,7 +78,6 @@ CONVERSATION = (
     events.WindowOpened(WINDOW, at=2),
     events.ContextPinned("name", "Ada", at=3),
     events.UsageUpdated(USAGE, at=4),
-    events.HandleUpdated("handle-of-window-2", SETTINGS, at=5),
     events.ToolStarted(RUNNING, at=6),
 )
 

@@ -285,9 +285,10 @@ async def test_window_pins_and_usage_are_restored_and_the_new_agent_wins(tmp_pat
         await peer.send(handle("H2"))
         await peer.exchange("I like tea", prompt=100)
     used, session_id = peer.session.usage.input_tokens, peer.session.id
-    async with talking(agent_with(), store=store, session_id=session_id) as peer:
+    again = {"store": store, "session_id": session_id, "port": peer.port}
+    async with talking(agent_with(), **again) as peer:
         assert (peer.wire.handle, peer.wire.messages) == ("H2", [])
-    async with talking(Agent("New."), store=store, session_id=session_id) as peer:
+    async with talking(Agent("New."), **again) as peer:
         assert (peer.wire.handle, peer.session.usage.input_tokens) == (None, used)
         assert all(fact in peer.wire.told for fact in ("She has a cat", "Oslo", "I like tea"))
         await peer.type("Next")

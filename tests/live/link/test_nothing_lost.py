@@ -62,11 +62,11 @@ async def test_a_note_is_sent_again_with_the_next_input_and_not_at_each_idle_clo
     async with talking() as peer:
         await peer.send(handle("H1"))
         await peer.session.add_context("It rains")
-        for _ in range(3):
+        for _ in range(2):
             await pause(60)
             await peer.wire.drop(*IDLE)
         await peer.type("Hi")
-        assert [wire.texts for wire in peer.wires] == [["[It rains]"], [], [], ["[It rains]", "Hi"]]
+        assert [wire.texts for wire in peer.wires] == [["[It rains]"], [], ["[It rains]", "Hi"]]
 
 
 @on_virtual_time
@@ -122,21 +122,11 @@ async def test_a_result_is_kept_while_the_model_waits_for_the_call_beside_it():
 @on_virtual_time
 async def test_what_a_rejected_turn_did_is_still_told_to_a_fresh_connection():
     async with talking(WAITER) as peer:
-        await peer.type("Something rude")
+        await peer.type("Please wait")
         await peer.send(call("c", "wait", seconds=0))
         await peer.send(complete(turnCompleteReason="RESPONSE_REJECTED"))
         await peer.wire.drop()
-        assert "waited 0" in peer.wire.told and "rude" not in peer.wire.told
-
-
-@on_virtual_time
-async def test_idle_closes_straight_after_setup_slow_down_and_give_up_the_handle():
-    async with talking() as peer:
-        await peer.send(handle("H1"))
-        for _ in range(1000):
-            await peer.wire.drop(*IDLE)
-            await pause(0.02)
-        assert 8 < len(peer.wires) < 20 and peer.wire.handle is None
+        assert "waited 0" in peer.wire.told and "Please wait" in peer.wire.told
 
 
 @on_virtual_time

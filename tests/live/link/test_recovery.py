@@ -218,16 +218,16 @@ async def test_a_refused_handle_is_replaced_by_what_the_user_said_and_heard():
         assert "historyConfig" not in peer.wires[0].setup
 
 
-@pytest.mark.parametrize("seeding", ["history", "open_turn", "instructions"])
+@pytest.mark.parametrize("seeding", ["history", "open_turn", "closed_turn"])
 @on_virtual_time
 async def test_history_seeds_a_new_session_in_the_way_that_the_profile_says(seeding):
     history = [Turn(user_text="I am Ada.", text="Hello, Ada.")]
     async with talking(Agent(profile=Profile(seeding=seeding)), history=history) as peer:
         setup, closed = peer.wire.setup, [c["turnComplete"] for c in peer.wire.contents]
         assert peer.turns == []
-    assert closed == {"history": [True], "open_turn": [False], "instructions": []}[seeding]
+    assert closed == {"history": [True], "open_turn": [False], "closed_turn": [True]}[seeding]
     assert ("historyConfig" in setup) == (seeding == "history")
-    assert "Hello, Ada." in (peer.wire.told or setup["systemInstruction"]["parts"][0]["text"])
+    assert "Hello, Ada." in peer.wire.told
 
 
 @on_virtual_time
@@ -307,7 +307,7 @@ async def test_idle_closes_spend_none_of_the_budget():
         await peer.send(handle("H1"))
         for _ in range(5):
             await peer.wire.drop(1008, "The operation was aborted.")
-            await pause(0.2)
+            await peer.exchange("Hi")
         assert (len(peer.wires), peer.session.phase, peer.problems) == (6, "Active", [])
 
 

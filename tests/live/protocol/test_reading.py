@@ -94,7 +94,7 @@ def test_any_frame_gives_messages_or_our_own_error():
     [
         (1000, "", Cause.DROPPED),
         (1006, "", Cause.DROPPED),
-        (1007, "API key not valid", Cause.REFUSED),
+        (1007, "API key not valid", Cause.DENIED),
         (1007, "Thinking level must be specified", Cause.REFUSED),
         (1007, "Precondition check failed.", Cause.BAD_INPUT),
         (1007, "Something new", Cause.REFUSED),

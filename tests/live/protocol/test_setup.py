@@ -53,10 +53,7 @@ async def test_every_option_reaches_the_setup(platform):
     setup = await setup_of(agent, platform)
     assert setup["generationConfig"] == {
         "responseModalities": ["AUDIO"],
-        "speechConfig": {
-            "voiceConfig": {"prebuiltVoiceConfig": {"voiceName": "Kore"}},
-            "languageCode": "de-DE",
-        },
+        "speechConfig": {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": "Kore"}}},
         "thinkingConfig": {"thinkingBudget": 0},
         "temperature": 0,
         "maxOutputTokens": 99,

@@ -11,7 +11,7 @@ import pytest
 
 from antiphon.live import events
 from antiphon.live.context.history import History
-from antiphon.live.context.memory import MAX_TURNS, Memory
+from antiphon.live.context.memory import MAX_TURNS, Memory, Note, SavedHandle
 from antiphon.live.errors import StoreError
 from antiphon.live.serial import to_json
 from antiphon.live.store import Store, journal, records
@@ -21,7 +21,6 @@ from support.stored import (
     CONVERSATION,
     HOSTILE,
     RUNNING,
-    SETTINGS,
     TURN,
     USAGE,
     WINDOW,
@@ -38,10 +37,11 @@ REMEMBERED = Memory(
     window=WINDOW,
     pinned={"name": "Ada"},
     usage=USAGE,
-    handle="handle-of-window-2",
-    handle_settings=SETTINGS,
+    next_turn=3,
     loose_calls=(replace(RUNNING, status=CallStatus.UNKNOWN),),
 )
+NOTE = Note(number=0, before_turn=2, text="It rains.", about_turn=1)
+HANDLE = SavedHandle("handle-of-window-2", "an origin")
 
 
 @pytest.fixture
@@ -54,14 +54,22 @@ def sql(path, script):
         database.executescript(script)
 
 
+async def save_with_note_and_handle(store):
+    await save(store, *CONVERSATION)
+    async with attached(store) as writing:
+        writing.keep_note(NOTE)
+        writing.keep_handle(HANDLE)
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 async def test_a_session_comes_back_whole(store):
-    await save(store, *CONVERSATION)
-    assert await recall(store) == REMEMBERED
+    await save_with_note_and_handle(store)
+    assert await recall(store) == replace(REMEMBERED, notes=(NOTE,), handle=HANDLE)
     session = store.read("kitchen")
+    assert session.notes == (NOTE,)
     assert (session.turns, session.windows, session.usage) == ((TURN,), (WINDOW,), USAGE)
 
 
@@ -70,18 +78,16 @@ async def test_the_frozen_sample_of_format_1_reads_back_whole(store):
     assert await recall(store) == REMEMBERED
 
 
-async def test_what_is_written_today_is_format_1_migrated(store, tmp_path):
+async def test_what_is_written_today_is_format_2(store, tmp_path):
     def rows(path):
         with closing(sqlite3.connect(path)) as database:
-            tables = ("turns", "settings", "calls", "windows", "pins")
+            tables = ("turns", "settings", "calls", "windows", "pins", "notes")
             queries = [f"SELECT * FROM {table}" for table in tables]
             queries += ["SELECT sql FROM sqlite_master", "SELECT id, usage, handle FROM sessions"]
             return [set(database.execute(query)) for query in queries]
 
-    await save(store, *CONVERSATION)
-    sql(tmp_path / "frozen.db", FROZEN.read_text())
-    await save(Store(tmp_path / "frozen.db"), session_id="other")
-    Store(tmp_path / "frozen.db").delete("other")
+    await save_with_note_and_handle(store)
+    sql(tmp_path / "frozen.db", FROZEN.with_name("format-2.sql").read_text())
     assert rows(store.path) == rows(tmp_path / "frozen.db")
 
 
@@ -97,7 +103,7 @@ async def test_any_text_is_kept_exactly(store):
     pin = events.ContextPinned(HOSTILE, HOSTILE, at=0)
     await save(store, events.ToolFinished(call, at=0), turn, pin, session_id="'; DROP --")
     memory = await recall(store, "'; DROP --")
-    assert memory == Memory(turns=(turn.turn,), pinned={HOSTILE: HOSTILE})
+    assert memory == Memory(turns=(turn.turn,), pinned={HOSTILE: HOSTILE}, next_turn=2)
 
 
 async def test_a_turn_is_announced_once_and_only_when_others_can_read_it(store):
@@ -141,16 +147,17 @@ async def test_a_loose_call_does_not_join_the_turn_that_takes_its_number(store):
     assert [call.name for call in session.loose_calls] == ["pay"]
 
 
-async def test_a_new_window_leaves_the_old_handle_and_calls_behind(store):
+async def test_a_new_window_leaves_the_old_calls_behind(store):
     reset = replace(WINDOW, number=3, previous=2, summary="", first_turn=3)
     unpin = events.ContextPinned("name", "", at=0)
     await save(store, *CONVERSATION, events.WindowOpened(reset, at=0), unpin)
-    assert await recall(store) == Memory(turns=(TURN,), window=reset, usage=USAGE)
+    assert await recall(store) == Memory(turns=(TURN,), window=reset, usage=USAGE, next_turn=3)
 
 
 async def test_memory_holds_the_newest_turns_and_the_store_all(store):
     settings = Settings(instructions="Long. " * 2000)
     await save(store, *(said(n, settings=settings) for n in range(1, MAX_TURNS + 6)))
+    await save(store, events.WindowOpened(replace(WINDOW, first_turn=500), at=0))
     assert [turn.id for turn in (await recall(store)).turns] == list(range(6, MAX_TURNS + 6))
     assert len(store.read("kitchen").turns) == MAX_TURNS + 5
     assert store.path.stat().st_size < 1000 * MAX_TURNS
@@ -160,7 +167,7 @@ async def test_a_silent_session_does_not_shadow_the_last_real_one(store):
     assert (store.sessions(), store.latest(), store.path.exists()) == ([], None, False)
     await save(store, said(1, "First."), session_id="old")
     await save(store, said(1, "Second."), said(2), session_id="new")
-    await save(store, events.HandleUpdated("h", SETTINGS, at=0), session_id="silent")
+    await save(store, events.UsageUpdated(USAGE, at=0), session_id="silent")
     await recall(store, "old")
     assert store.latest() == "new"
     listed = [(info.id, info.turn_count, info.title) for info in store.sessions()]
@@ -270,7 +277,7 @@ def mutated(value, chance):
 
 
 def spoil_a_value(path, chance):
-    tables = ("turns", "turns", "settings", "calls", "windows", "pins")
+    tables = ("turns", "turns", "settings", "calls", "windows", "pins", "notes")
     places = [(table, "record") for table in tables] + [("pins", "key")]
     places += [("sessions", column) for column in ("usage", "handle", "started_at", "spoken_at")]
     table, column = chance.choice(places)
@@ -289,7 +296,7 @@ def spoil_some_bytes(path, chance):
 
 @pytest.mark.parametrize("spoil", [spoil_a_value, spoil_some_bytes])
 async def test_any_damage_gives_a_usable_session_or_a_store_error(store, spoil):
-    await save(store, *CONVERSATION)
+    await save_with_note_and_handle(store)
     whole, usable = store.path.read_bytes(), 0
     for seed in range(200):
         store.path.write_bytes(whole)
@@ -302,8 +309,9 @@ async def test_any_damage_gives_a_usable_session_or_a_store_error(store, spoil):
             assert isinstance(session.started_at, float)
             pinned = session.pinned
             memory = Memory(turns=session.turns, pinned=pinned, loose_calls=session.loose_calls)
-            assert History(memory, ()).seed(list(session.turns), 10_000)[0]
-            assert memory.next_turn and to_json(session)
+            memory = replace(memory, notes=session.notes)
+            assert History(memory, ()).told_from(0, session.turns, 10_000).lines
+            assert to_json(session)
             usable += 1
     assert 0 < usable < 200
 
@@ -334,7 +342,7 @@ async def test_a_full_disk_is_a_problem_and_nothing_is_lost_once_it_clears(store
 
 
 async def test_what_a_disk_that_stays_full_loses_is_said(store, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_PENDING", 2)
+    monkeypatch.setattr(journal, "MAX_PENDING", 3)  # two turns, and the next id
     emitted = []
     session = attached(store, emit=emitted.append)
     writing = await session.__aenter__()
