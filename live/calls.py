@@ -117,7 +117,7 @@ class Calls:
     def disconnected(self) -> None:
         self.pending.clear()
         self._cancelled_early.clear()
-        self.dispatcher.effects.doubt_all()
+        self.dispatcher.doubt_all()
 
     def call_changed(self, call: ToolCall) -> None:
         turn = self._turns.get(call.id) or self._ended.get(call.id)

@@ -11,6 +11,7 @@ from .events import Stalled
 from .link.checkpoints import SEED
 from .protocol.closes import Cause
 from .protocol.server import Resumption, ServerMessage
+from .turns.draft import Draft
 from .turns.router import Response
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Continuity:
         self._diagnosis = Diagnosis(parts)
         self._archive = archive
         self._saved = saved
-        self._draws_reply = self._spoiled = self._notes_overflowed = False
+        self._draws_reply = self._spoiled = self._notes_overflowed = self._call_may_be_lost = False
+        self._suspect_until = 0
+        """A call that was lost on its way here swallows the next input: that of earlier turns."""
         self._opening_reply: Response | None = None
         self._down_since = self._up_since = 0.0
 
@@ -61,6 +64,7 @@ class Continuity:
     def link_up(self, *, resumed: bool) -> None:
         parts, now = self._parts, self._parts.bus.now()
         self._up_since = now
+        self._suspect_until = parts.book.next_id if resumed and self._call_may_be_lost else 0
         if self._draws_reply:
             self._opening_reply = parts.router.expect(None, now, optional=True)
             parts.outbox.hold(True)
@@ -88,6 +92,7 @@ class Continuity:
         self._down_since = parts.bus.now()
         if parts.plan.server_detects:
             parts.floor.end_speech()
+        self._call_may_be_lost = bool(parts.plan.tools and parts.router.live)
         parts.calls.disconnected()
         parts.replies.disconnected()
         parts.results.disconnected()
@@ -171,7 +176,7 @@ class Continuity:
 
     def _reply_overdue(self, response: Response, now: float) -> None:
         parts, turn = self._parts, response.turn
-        if response.optional_and_unbegun or turn is None:
+        if turn is None or (response.optional_and_unbegun and not self._was_swallowed(turn)):
             parts.router.close(response, now)
             if turn:
                 turn.closed = not parts.outbox.resend_consumed(turn)
@@ -186,6 +191,11 @@ class Continuity:
         if turn.stalls > STALLS_RETRIED:
             parts.give_up(turn, "unanswered", "the server never replied")
             parts.bus.problem("no_reply", "Three connections gave no reply to this turn.", turn.id)
+
+    def _was_swallowed(self, turn: Draft) -> bool:
+        """Speech that the model only chose not to answer would have been transcribed."""
+        suspect = turn.id < self._suspect_until and not turn.stalls
+        return suspect and turn.awaits_transcript and not turn.answered
 
     def _drop_stale_speech(self, now: float) -> None:
         parts = self._parts

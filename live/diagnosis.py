@@ -74,21 +74,31 @@ class Diagnosis:
         return Cause.NO_MARKS
 
     def _overflowed(self, cause: Cause) -> bool:
-        parts = self._parts
+        parts, retries = self._parts, self._parts.link.retries
+        if not parts.link.up or cause is not Cause.BAD_INPUT:
+            return parts.link.up and cause is Cause.CONTEXT_FULL
         # The service has no words of its own for a full context.
-        threshold = parts.plan.agent.compaction.background_threshold
-        nearly_full = parts.keeper.meter.usage.context_share >= threshold
-        full = cause is Cause.CONTEXT_FULL or (cause is Cause.BAD_INPUT and nearly_full)
-        return full and parts.link.up
+        typed = sum(estimate_tokens(turn.user_text) for turn in parts.outbox.unanswered)
+        threshold = parts.plan.agent.compaction.background_threshold * parts.plan.window
+        seed_suspected = parts.keeper.seed_was_shrunk or not (retries.had_input or retries.proven)
+        nearly_full = parts.keeper.meter.usage.context_tokens + typed >= threshold
+        return nearly_full or (seed_suspected and self._seed_may_be_too_large)
+
+    @property
+    def _seed_may_be_too_large(self) -> bool:
+        return self._parts.checkpoints.seed_unproven and self._parts.keeper.seed_can_shrink
 
     def _make_room(self, failure: LinkError) -> None:
-        parts = self._parts
-        for turn in parts.outbox.unanswered:
-            turn.overflows += 1
-            too_large = estimate_tokens(turn.user_text) > parts.plan.room
-            if too_large or turn.overflows > OVERFLOWS_RETRIED:
-                parts.give_up(turn, "rejected", failure.reason)
-        seed_too_large = parts.checkpoints.seed_unproven and parts.keeper.shrink_seed()
+        parts, inputs = self._parts, self._parts.outbox.unanswered
         parts.checkpoints.discard()
-        if not seed_too_large:
+        blamed = [turn for turn in inputs if estimate_tokens(turn.user_text) > parts.plan.room]
+        if not blamed and self._seed_may_be_too_large:
+            parts.keeper.shrink_seed()
+            return
+        if not blamed:
             parts.keeper.compactor.overflowed()
+            for turn in inputs:
+                turn.overflows += 1
+            blamed = [turn for turn in inputs if turn.overflows > OVERFLOWS_RETRIED]
+        for turn in blamed:
+            parts.give_up(turn, "rejected", failure.reason)

@@ -61,6 +61,8 @@ class StandbyWatch:
     def suspend(self, reason: str) -> None:
         parts = self._parts
         if not self._standing_by:
+            if parts.plan.tools and any(not response.begun for response in parts.router.live):
+                parts.checkpoints.renounce()  # it may hold a call that we will never see
             parts.link.suspend(reason)
             parts.end_open_turns(f"suspended: {reason}")
             parts.settle()

@@ -55,6 +55,7 @@ class _OpenCall:
     wire_id: str | None
     tool: AnyTool | None
     run: Run | None = None
+    in_doubt: bool = False
     task: asyncio.Task[None] = field(init=False)
 
 
@@ -121,6 +122,12 @@ class Dispatcher:
             if entry := self._open.get(id):
                 entry.task.cancel()
                 self._abandon(entry, CallStatus.CANCELLED, Outcome())
+
+    def doubt_all(self) -> None:
+        """A connection has ended, and the next may not know what became of this one's calls."""
+        self.effects.doubt_all()
+        for entry in self._open.values():
+            entry.in_doubt = True
 
     def cancel_all(self) -> None:
         """Stop everything, and forget all but the ids. Nothing earlier reaches the host again."""
@@ -255,6 +262,7 @@ class Dispatcher:
         return effect
 
     async def _await(self, entry: _OpenCall, effect: Effect) -> None:
+        effect.in_doubt |= entry.in_doubt
         reused_from = None if effect.origin == entry.call.id else effect.origin
         entry.call = replace(entry.call, status=CallStatus.EXECUTING, reused_from=reused_from)
         entry.run = run = effect.work if isinstance(effect.work, Run) else None

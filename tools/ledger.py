@@ -156,7 +156,6 @@ class Effects:
         return call_id in self._by_call and self._by_call[call_id].withheld
 
     def doubt_all(self) -> None:
-        """A connection has ended, and the next may not know what this one was told."""
         for effect in self._by_call.values():
             effect.in_doubt = not effect.settled
 

@@ -139,6 +139,9 @@ class Story:
                 self._exchange(event.turn_id or 0, event).user_pieces.append(text)
             case events.ModelTranscript(text):
                 self._exchange(event.turn_id or 0, event).model_pieces.append(text)
+            case events.TranscriptWithdrawn(role):
+                exchange = self._exchange(event.turn_id or 0, event)
+                (exchange.user_pieces if role == "user" else exchange.model_pieces).clear()
             case _:
                 pass
 

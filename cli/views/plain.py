@@ -14,6 +14,7 @@ from ...live import (
     TextSent,
     ToolFinished,
     ToolStarted,
+    TranscriptWithdrawn,
     TurnCompleted,
     UserTranscript,
 )
@@ -47,6 +48,9 @@ class PlainView:
                 self._stream(event, "You", event.text)
             case ModelTranscript():
                 self._stream(event, "Agent", event.text)
+            case TranscriptWithdrawn(role):  # what is printed cannot be taken back
+                what = "Heard again:" if role == "user" else "That reply was dropped unheard."
+                self._line(event, "", what, "dim")
             case TextSent():
                 self._line(event, "You", event.text)
             case ToolStarted(call=call) if call.background:

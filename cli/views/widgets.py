@@ -18,6 +18,7 @@ from ...live import (
     ToolRequested,
     ToolStarted,
     Turn,
+    TranscriptWithdrawn,
     TurnAmended,
     TurnCompleted,
     UserTranscript,
@@ -168,6 +169,12 @@ class Transcript(VerticalScroll):
             case ModelTranscript():
                 shown = self._exchange(event.turn_id)
                 shown.show(replace(shown.turn, text=shown.turn.text + event.text))
+            case TranscriptWithdrawn(role):
+                shown = self._exchange(event.turn_id)
+                turn = shown.turn
+                shown.show(
+                    replace(turn, user_text="") if role == "user" else replace(turn, text="")
+                )
             case ToolRequested() | ToolStarted() | ToolFinished() | ToolAmended():
                 shown = self._exchange(event.turn_id)
                 calls = {call.id: call for call in (*shown.turn.tool_calls, event.call)}

@@ -26,6 +26,7 @@ from .usage import estimate_tokens
 
 SHRINK = 0.6
 """Our count of tokens is an estimate. A seed that overflowed is tried again at this share."""
+SMALLEST_SHRUNK_SEED = 500
 MOST_UNSUMMARISED = 1_000_000
 """Tokens of notes and old turns that stay in memory while no summary can be had."""
 
@@ -84,10 +85,16 @@ class Keeper:
             self._bus.problem("context_trimmed", message)
         return lines
 
-    def shrink_seed(self) -> bool:
-        """The seed may have overflowed the context. Say whether it can be made smaller."""
-        self._seed_limit = int(min(SHRINK * self._seed_tokens, self._plan().window))
-        return self._seed_limit >= SMALLEST_BUDGET
+    @property
+    def seed_can_shrink(self) -> bool:
+        return self._seed_tokens > SMALLEST_SHRUNK_SEED
+
+    @property
+    def seed_was_shrunk(self) -> bool:
+        return self._seed_limit is not None
+
+    def shrink_seed(self) -> None:
+        self._seed_limit = int(SHRINK * min(self._seed_tokens, self._plan().window))
 
     def demand_switch(self, reason: str) -> None:
         self.switch_due = reason

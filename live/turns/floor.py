@@ -58,7 +58,8 @@ class Floor:
     def start_speech(self) -> Draft:
         if self.speaking:
             return self.speaking
-        turn = self._paused_turn() if self.speech_interrupts else None
+        sent_again = (turn for turn in self._stream.unanswered if not turn.utterances)
+        turn = next(sent_again, None) or (self._paused_turn() if self.speech_interrupts else None)
         if turn:
             self._drop_early_reply(turn)
         else:
@@ -156,7 +157,7 @@ class Floor:
     def _paused_turn(self) -> Draft | None:
         """The turn that new speech continues: one whose reply nobody has heard or acted on."""
         turn = self._book.newest
-        if turn is None or not (turn.utterances or turn in self._stream.unanswered):
+        if turn is None or not turn.utterances:
             return None
         if turn.calls or turn.cut or turn.interrupted or turn.timing.first_audio_played is not None:
             return None
