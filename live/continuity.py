@@ -81,8 +81,8 @@ class Continuity:
             turn.hear_afresh(utterances=0)
             turn.maybe_spoken = True
             parts.exchange.sent(turn, spoken=True)
-        parts.stream.connected()
-        parts.outbox.flush()
+        typed_at = min((turn.stream_position for turn in parts.outbox.unanswered), default=0)
+        parts.stream.connected(typed_at, parts.outbox.flush)
         parts.first_up.set()
         parts.greet()
         parts.settle()

@@ -85,15 +85,16 @@ class Exchange:
     def use_lull(self) -> None:
         """Send what might interrupt a reply, now that there is none to interrupt."""
         parts = self._parts
-        untold = parts.results.take_untold()
-        lines = [self._in_words(turn, answer) for turn, answer in untold]
-        if aloud := [turn for turn, answer in untold if _wants_a_word(turn, answer)]:
-            turn = parts.book.begin(parts.plan.settings) if aloud[-1].overtaken else aloud[-1]
+        lines, turn = list[Line](), None
+        for asked_in, answer in parts.results.take_untold():
+            if _wants_a_word(asked_in, answer):
+                lines.append(self._in_words(turn := asked_in, answer))
+            else:
+                parts.keeper.tell(self._in_words(asked_in, answer))
+        if turn:
+            turn = parts.book.begin(parts.plan.settings) if turn.overtaken else turn
             turn.results_told, turn.closed = turn.results_told + lines, False
             parts.outbox.add_prompt(turn, client.prompt("\n".join(line.text for line in lines)))
-        else:
-            for line in lines:
-                parts.keeper.tell(line)
         if parts.plan.server_detects:  # the next input will come unannounced
             parts.keeper.remind()
         if (parts.notes.fresh or parts.plan.server_detects) and not parts.router.live:

@@ -28,7 +28,7 @@ class _Checkpoint:
     """The id of the first turn that it may not include."""
     behind: bool = False
     last_resort: bool = False
-    """A fresh connection was refused, so this is resumed whatever it lacks."""
+    """It has failed, or a fresh connection has. If it is resumed, that is whatever it lacks."""
 
 
 class Checkpoints:
@@ -125,8 +125,10 @@ class Checkpoints:
         if self._newest and self._unproven is not None:
             self._newest.behind = True
 
-    def renounce(self) -> None:
+    def renounce(self, *, failed: bool = False) -> None:
         """Make the next connection a fresh one, but keep the handle in case none can be had."""
+        if self._newest and failed:
+            self._newest.last_resort = True
         self._renounced = True
         self._announce()
 

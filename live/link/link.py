@@ -209,7 +209,7 @@ class Link:
             if cause is Cause.STALE_HANDLE:
                 self._checkpoints.discard()
             else:
-                self._checkpoints.renounce()
+                self._checkpoints.renounce(failed=True)
         self._leave(str(failure))
         self._delay = retry.delay
 

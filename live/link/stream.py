@@ -1,5 +1,6 @@
 """The continuous microphone of server detection, kept until what was said has been answered."""
 
+import math
 from collections.abc import Callable
 
 from ..protocol import client
@@ -31,6 +32,10 @@ class Stream:
         return list(self._unanswered)
 
     @property
+    def position(self) -> int:
+        return self._tape.end
+
+    @property
     def waiting(self) -> bool:
         return self._tape.waiting
 
@@ -60,8 +65,8 @@ class Stream:
             self._held = held
             self.flush()
 
-    def flush(self) -> None:
-        while self._tape.waiting and self._link.up and not self._held:
+    def flush(self, until: float = math.inf) -> None:
+        while self._tape.waiting and self._tape.taken < until and self._link.up and not self._held:
             self._link.send(client.audio(self._tape.take()))
 
     def speech_noticed(self, turn: Draft) -> None:
@@ -97,10 +102,13 @@ class Stream:
     def disconnected(self) -> None:
         self._tape.rewind()
 
-    def connected(self) -> None:
+    def connected(self, typed_at: float, send_typed: Callable[[], None]) -> None:
+        """A typed turn that waits is sent where it came in the stream."""
         self._connection_start = self._tape.start
         # The server needs a moment to find the speech in what is now sent in a burst.
         self._keep_all_until = self._tape.end + LOOK_BACK
+        self.flush(until=typed_at)
+        send_typed()
         self.flush()
         if self._paused:
             self._link.send(client.AUDIO_STREAM_END)

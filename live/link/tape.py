@@ -12,7 +12,7 @@ class Tape:
     """Positions count bytes from the beginning, including those since forgotten."""
 
     def __init__(self) -> None:
-        self.start = self.end = 0
+        self.start = self.taken = self.end = 0
         self._sent: deque[bytes] = deque()
         self._waiting: deque[bytes] = deque()
 
@@ -33,10 +33,12 @@ class Tape:
         while self._waiting and len(pcm) < INPUT_BYTES_PER_SECOND:
             pcm += self._waiting.popleft()
         self._sent.append(pcm)
+        self.taken = max(self.taken, self.start) + len(pcm)
         return pcm
 
     def rewind(self) -> None:
         self._sent, self._waiting = deque(), self._sent + self._waiting
+        self.taken = self.start
 
     def forget_before(self, position: int) -> None:
         while (pieces := self._sent or self._waiting) and self.start + len(pieces[0]) <= position:

@@ -29,6 +29,8 @@ class Draft:
     utterances: int = 0
     """More than one if the user paused and went on before the reply was audible."""
     transcribed: int = 0
+    stream_position: int = 0
+    """How far the microphone's stream had come when it was typed."""
     spoken_seconds: float = 0.0
     maybe_spoken: bool = False
     """The reply came with no sign of what drew it, so a transcript may yet follow."""

@@ -108,6 +108,7 @@ class Floor:
         self._outbox.check_room(len(frame))
         turn = self._begin(interrupting=self._plan().profile.typed_turn_interrupts)
         turn.timing = replace(turn.timing, speech_ended=self._bus.now())
+        turn.stream_position = self._stream.position
         if typed is not None:
             turn.user_text = typed
             self._bus.emit(TextSent(typed, at=self._bus.now(), turn_id=turn.id))

@@ -43,11 +43,12 @@ async def test_a_repeat_gets_the_result_that_the_model_never_got(lost_by):
         await book(peer)
         if lost_by == "cancellation":
             await peer.send(cancel("c1"), INTERRUPTED, COMPLETE)
+            await peer.type("Book it, I said.")
         else:
             peer.setups += [(1008, "Session not found")] * (lost_by == "refused handle")
             await peer.wire.drop()
             await pause(1)
-        await book(peer, "c2")
+        await peer.send(call("c2", "book"))
         assert (hotel.made, outputs(peer.wire)[-1]) == ([1], ("c2", "booking 1"))
 
 

@@ -112,3 +112,14 @@ async def test_an_option_is_refused_for_a_known_model_and_risked_for_an_unknown_
 def test_an_agent_that_cannot_work_is_refused_when_it_is_made(option):
     with pytest.raises(ConfigurationError):
         Agent(**option)
+
+
+@pytest.mark.parametrize("platform", ["gemini", "vertex"])
+@pytest.mark.parametrize(("model", "coded"), [("gemini-3.8-live", 0), ("gemini-live-2.5-flash", 1)])
+@on_virtual_time
+async def test_the_language_is_in_the_instructions_and_the_hints(platform, model, coded):
+    setup = await setup_of(Agent("Be brief.", model=model, language="de-DE"), platform)
+    [instructions] = setup["systemInstruction"]["parts"]
+    assert instructions["text"].startswith("Be brief.") and "de-DE" in instructions["text"]
+    assert setup["inputAudioTranscription"] == {"languageCodes": ["de-DE"]}
+    assert str(setup["generationConfig"]).count("de-DE") == coded

@@ -130,11 +130,15 @@ def turns_add_up(ledger, processes):
         )
         if turns and min(turns) <= last_id:
             ledger.breach("turns", f"the turn id {min(turns)} is used again after a restart")
-        on_record = [e.turn_id for e in events if e.type in ("turn_stored", "tool_started")]
+        on_record = [e.turn_id for e in events if e.type == "turn_stored" or _starts_a_run(e)]
         last_id = max([last_id, *on_record])
         _cuts_last(ledger, process, events)
     for request in ledger.requests.values():
         _is_answered_once(ledger, request, asked, answered)
+
+
+def _starts_a_run(event):
+    return event.type == "tool_started" and not event.call.reused_from
 
 
 def _is_answered_once(ledger, request, asked, answered):

@@ -119,9 +119,19 @@ class Faults:
         self._server.stall(half_open=half_open)
         for line in self._network.lines:
             line.stalled = True
+        if not half_open:
+            self._errands.append(asyncio.create_task(self._end_stall_that_nothing_shows()))
         if self._random.random() < 0.6:
             await self._await_cue("reconnecting", 50)  # the client is to find out for itself
         return True
+
+    async def _end_stall_that_nothing_shows(self):
+        """A raw session that leaves detection to the server cannot know that it is ignored."""
+        await asyncio.sleep(8)
+        session = self._app.session
+        unaware = session and session.agent.turn_detection == "server" and not session.current_turn
+        if unaware and any(line.stalled for line in self._network.lines):
+            self._server.drop()
 
     async def half_open(self):
         return await self.stall(half_open=True)

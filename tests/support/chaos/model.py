@@ -61,14 +61,14 @@ class Model:
         return Call(job.tool, {"job": f"J{job.number}"})
 
     def _react(self, job, told, *, in_words):
-        if in_words and job.tool != "watch" and self._random.random() < 0.4:
+        jobs = {number_of(marker) for marker in markers(told) if marker[0] == "J"}
+        if in_words and len(jobs) == 1 and job.tool != "watch" and self._random.random() < 0.4:
             return self._call(job)
         if not in_words and self._random.random() < 0.05:
             self._ledger.newest.needs_answer = False
             self._ledger.requests[job.number].needs_answer = False
             return Call("no_such_tool", {})  # for which the server rejects the turn
         results = [f"G{marker[1:]}" for marker in markers(told) if marker[0] == "R"]
-        jobs = {number_of(marker) for marker in markers(told) if marker[0] == "J"}
         failures = [f"F{number}" for number in sorted(jobs - set(map(number_of, results)))]
         return " ".join([*dict.fromkeys(results), *failures]) + " "
 

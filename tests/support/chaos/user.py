@@ -98,7 +98,8 @@ class User:
         """An ordinary tool runs again if its one call was answered, and the user asks anew."""
         plain = job.tool == "send" and job.calls == 1 and not self._setting.reuses_ids
         answered = plain and job.runs and self._ledger.heard[-1:] == [f"G{job.number}x1"]
-        return job.runs[0].result if answered else None
+        same_process = answered and job.runs[0].process == self._ledger.process
+        return job.runs[0].result if same_process else None
 
     async def _speak(self, session, piece):
         manual = self._setting.detection == "manual"
