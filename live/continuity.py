@@ -179,7 +179,7 @@ class Continuity:
         if turn is None or (response.optional_and_unbegun and not self._was_swallowed(turn)):
             parts.router.close(response, now)
             if turn:
-                turn.closed = not parts.outbox.resend_consumed(turn)
+                parts.outbox.resend_consumed(turn)
             return
         parts.bus.emit(Stalled(at=now, turn_id=turn.id))
         for behind in parts.outbox.unanswered:  # each will get at least one try of its own

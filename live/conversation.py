@@ -222,7 +222,7 @@ class Conversation:
 
     def give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
         turn.verdict, turn.overtaken = (outcome, reason), True
-        self.outbox.forget(turn.id)
+        self.outbox.forget(turn)
         self.stream.forget(turn.id)
 
     def reset(self) -> None:

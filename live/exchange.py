@@ -103,7 +103,7 @@ class Exchange:
     def completed(self, turn: Draft) -> None:
         parts = self._parts
         unheeded = parts.outbox.is_unanswered(turn) or turn in parts.stream.unanswered
-        parts.outbox.forget(turn.id)
+        parts.outbox.forget(turn)
         parts.stream.forget(turn.id)
         parts.results.turn_completed(turn)
         parts.keeper.meter.turn_completed(turn)

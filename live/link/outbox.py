@@ -3,6 +3,7 @@
 An input that is not yet answered is sent again, whole, once on each new connection.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -44,6 +45,10 @@ class _Input:
     """The handle is said to include it."""
     loss_reported: bool = False
 
+    @property
+    def typed_bytes(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else 0
+
 
 class Outbox:
     def __init__(
@@ -57,7 +62,11 @@ class Outbox:
         self._plan = plan
         self._watcher = watcher
         self._problem = problem
-        self._inputs: list[_Input] = []
+        self._inputs: dict[_Input, None] = {}
+        """In the order in which they were given."""
+        self._by_turn: dict[Draft, list[_Input]] = {}
+        self._unsent: deque[_Input] = deque()
+        self._typed_bytes = 0
         self._held = False
         self._video: bytes | None = None
 
@@ -66,33 +75,33 @@ class Outbox:
         return [entry.turn for entry in self._inputs if not entry.answered]
 
     def is_unanswered(self, turn: Draft) -> bool:
-        return any(entry.turn is turn and not entry.answered for entry in self._inputs)
+        return any(not entry.answered for entry in self._by_turn.get(turn, ()))
 
     def is_waiting(self, turn: Draft) -> bool:
         """Whether some of a turn's input has yet to go out on this connection."""
-        return any(entry.turn is turn and not entry.sent for entry in self._inputs)
+        return any(not entry.sent for entry in self._by_turn.get(turn, ()))
 
     def is_untouched(self, turn: Draft) -> bool:
         """Whether none of it has."""
-        return any(e.turn is turn and not (e.begun or e.sent) for e in self._inputs)
+        return any(not (entry.begun or entry.sent) for entry in self._by_turn.get(turn, ()))
 
     def check_room(self, size: int) -> None:
-        typed = sum(len(e.content) for e in self._inputs if isinstance(e.content, bytes))
-        if len(self._inputs) >= MAX_INPUTS or typed + size > MAX_TYPED_BYTES:
+        if len(self._inputs) >= MAX_INPUTS or self._typed_bytes + size > MAX_TYPED_BYTES:
             raise ConfigurationError(
                 f"Too much input is waiting: the limit is {MAX_INPUTS} pieces"
                 f" or {MAX_TYPED_BYTES // 2**20} MB."
             )
 
     def add_prompt(self, turn: Draft, frame: bytes) -> None:
-        self._inputs.append(_Input(turn, frame))
+        self._add(_Input(turn, frame))
         self.flush()
 
     def begin_speech(self, turn: Draft) -> None:
         if entry := self._speech_of(turn):  # the user paused, and now goes on
             entry.whole = entry.sent = entry.answered = entry.consumed = False
+            self._requeue()
         else:
-            self._inputs.append(_Input(turn, Tape(), whole=False))
+            self._add(_Input(turn, Tape(), whole=False))
 
     def add_speech(self, turn: Draft, pcm: bytes) -> None:
         if (entry := self._speech_of(turn)) and isinstance(tape := entry.content, Tape):
@@ -127,40 +136,61 @@ class Outbox:
         for entry in self._inputs:
             entry.answered |= entry.sent and entry.turn.id <= turn.id
 
-    def forget(self, turn_id: int) -> None:
-        self._inputs = [entry for entry in self._inputs if entry.turn.id != turn_id]
+    def forget(self, turn: Draft) -> None:
+        for entry in [*self._by_turn.get(turn, ())]:
+            self._remove(entry)
 
     def consumed(self, index: int) -> None:
         for entry in self._inputs:
             entry.consumed |= entry.sent and entry.last_index <= index
 
-    def resend_consumed(self, turn: Draft) -> bool:
-        """The handle held this input, but no reply came of it. Say whether it was sent again."""
-        silent = [e for e in self._inputs if e.turn is turn and e.consumed and not e.last_index]
+    def resend_consumed(self, turn: Draft) -> None:
+        """The handle held this input, but no reply came of it."""
+        silent = [e for e in self._by_turn.get(turn, ()) if e.consumed and not e.last_index]
         for entry in silent:
             entry.consumed = False
             self._rewind(entry)
+        self._requeue()
         self.flush()
-        return bool(silent)
 
     def disconnected(self) -> None:
-        self._inputs = [entry for entry in self._inputs if not entry.answered]
-        for entry in self._inputs:
-            self._rewind(entry)
+        for entry in [*self._inputs]:
+            (self._remove if entry.answered else self._rewind)(entry)
+        self._requeue()
 
     def connected(self, *, resumed: bool) -> list[Draft]:
         """Return the turns that need not be sent again, since the handle includes them."""
         for entry in self._inputs:
             entry.sent = entry.consumed = entry.consumed and resumed
+        self._requeue()
         return [entry.turn for entry in self._inputs if entry.consumed]
 
     def flush(self) -> None:
         if self._video and self._link.up and not self._held:
             self._link.send(self._video)
             self._video = None
-        for entry in self._inputs:
-            if not entry.sent and not self._send(entry):
+        while self._unsent:
+            entry = self._unsent[0]
+            if entry.sent or entry not in self._inputs:
+                self._unsent.popleft()
+            elif not self._send(entry):
                 return
+
+    def _add(self, entry: _Input) -> None:
+        self._inputs[entry] = None
+        self._by_turn.setdefault(entry.turn, []).append(entry)
+        self._unsent.append(entry)
+        self._typed_bytes += entry.typed_bytes
+
+    def _remove(self, entry: _Input) -> None:
+        del self._inputs[entry]
+        self._by_turn[entry.turn].remove(entry)
+        if not self._by_turn[entry.turn]:
+            del self._by_turn[entry.turn]
+        self._typed_bytes -= entry.typed_bytes
+
+    def _requeue(self) -> None:
+        self._unsent = deque(entry for entry in self._inputs if not entry.sent)
 
     def _send(self, entry: _Input) -> bool:
         turn, content = entry.turn, entry.content
@@ -213,7 +243,4 @@ class Outbox:
             entry.content.rewind()
 
     def _speech_of(self, turn: Draft) -> _Input | None:
-        for entry in reversed(self._inputs):
-            if entry.turn is turn and isinstance(entry.content, Tape):
-                return entry
-        return None
+        return next((e for e in self._by_turn.get(turn, ()) if isinstance(e.content, Tape)), None)

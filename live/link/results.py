@@ -47,6 +47,16 @@ class _Delivery:
     known: _Known = _Known.OPEN
     answer: Answer | None = None
     sent_at: float | None = None
+    passed_over: bool = False
+    """The model has had time to react, so it need not. But only a reply shows that it has it."""
+
+    @property
+    def awaits_reaction(self) -> bool:
+        return self.known is _Known.OPEN and self.sent_at is not None
+
+    @property
+    def is_silent(self) -> bool:
+        return self.passed_over or bool(self.answer and self.answer.scheduling == "silent")
 
 
 class Results:
@@ -59,17 +69,18 @@ class Results:
         self._watcher = watcher
         self._deliveries: dict[str, _Delivery] = {}
         self._ids_here: OrderedDict[str, None] = OrderedDict()
+        self._mentions: list[tuple[Draft, Answer]] = []
         self._told: set[str] = set()
         """Calls whose results have gone into words, which the model has yet to react to."""
 
     @property
     def outstanding(self) -> bool:
-        return bool(self._deliveries)
+        return bool(self._deliveries or self._mentions)
 
     @property
     def undelivered(self) -> bool:
         """Whether the model has yet to react to some result."""
-        return any(d.answer and d.answer.scheduling != "silent" for d in self._deliveries.values())
+        return any(d.answer and not d.is_silent for d in self._deliveries.values())
 
     def holds(self, turn: Draft) -> bool:
         """Whether a turn should stay open for a result that the model does not yet have."""
@@ -108,8 +119,9 @@ class Results:
 
     def mention(self, turn: Draft, answer: Answer) -> None:
         """The call is over for the server, but it took effect, which the model should know."""
-        silent = replace(answer, scheduling="silent")
-        self._deliveries[answer.call.id] = _Delivery(turn, silent, _Known.NOTHING, silent)
+        self._mentions.append((turn, replace(answer, scheduling="silent")))
+        if (timed_out := self._deliveries.get(answer.call.id)) and timed_out.answer:
+            timed_out.answer = replace(timed_out.answer, call=answer.call)  # should it be told
 
     def refuse(self, call: ToolCall, why: str) -> None:
         """Answer a call that belongs to no turn, so that the server does not wait for it."""
@@ -133,7 +145,10 @@ class Results:
 
     def turn_completed(self, turn: Draft) -> None:
         if turn.closed and not turn.interrupted:
-            self._drop(lambda d: d.turn is turn)
+            for id, delivery in list(self._deliveries.items()):
+                if delivery.turn is turn and delivery.awaits_reaction:
+                    del self._deliveries[id]
+                    self._watcher.result_taken(id, turn)
 
     def give_up_on_stale(self, before: float) -> int:
         """Nothing came of the responses to stale calls. Return how many there were."""
@@ -157,13 +172,14 @@ class Results:
     def take_untold(self) -> list[tuple[Draft, Answer]]:
         """The results that have to be told in words. From here on they are the caller's."""
         untold = [
-            (d.turn, d.answer)
+            (d.turn, replace(d.answer, scheduling="silent") if d.is_silent else d.answer)
             for d in self._deliveries.values()
             if d.answer and d.known is _Known.NOTHING
         ]
         for _, answer in untold:
             self.forget(answer.call.id)
-            self._told.add(answer.call.id)
+        untold, self._mentions = untold + self._mentions, []
+        self.told(answer.call.id for _, answer in untold)
         return untold
 
     def tick(self, now: float) -> None:
@@ -174,7 +190,7 @@ class Results:
         for delivery in self._deliveries.values():
             if delivery.sent_at is not None and delivery.turn in blocked:
                 delivery.sent_at = now  # it cannot react before it has them all
-        self._drop(lambda d: (d.sent_at or 0) < long_ago)
+            delivery.passed_over |= delivery.awaits_reaction and (delivery.sent_at or 0) < long_ago
 
     def disconnected(self) -> None:
         self._ids_here.clear()
@@ -189,6 +205,7 @@ class Results:
 
     def clear(self) -> None:
         self._deliveries.clear()
+        self._mentions.clear()
         self._told.clear()
 
     def _deliver(self, delivery: _Delivery) -> None:
@@ -214,10 +231,3 @@ class Results:
 
     def _blocked_turns(self) -> set[Draft]:
         return {turn for turn in {d.turn for d in self._deliveries.values()} if turn.is_blocked}
-
-    def _drop(self, is_done_with: Callable[[_Delivery], bool]) -> None:
-        """Forget sent results. A stale call's is kept, as it may yet have to be told."""
-        for id, d in list(self._deliveries.items()):
-            if d.known is _Known.OPEN and d.sent_at is not None and is_done_with(d):
-                del self._deliveries[id]
-                self._watcher.result_taken(id, d.turn)

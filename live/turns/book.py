@@ -53,9 +53,9 @@ class Book:
         return draft.record(self._speaker.written)
 
     def note_first_sound(self) -> None:
-        for draft in self.open:
+        for draft in self.open if self._speaker.audible else ():
             unnoted = draft.timing.first_audio_played is None
-            if unnoted and self._speaker.audible and draft.hearing.has_begun(self._speaker.heard):
+            if unnoted and draft.hearing.has_begun(self._speaker.heard):
                 draft.timing = replace(draft.timing, first_audio_played=self._bus.now())
 
     def complete_ready(self, is_held: Callable[[Draft], bool]) -> list[Draft]:

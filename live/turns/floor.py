@@ -92,7 +92,7 @@ class Floor:
         elif turn.spoken_seconds:
             self._outbox.end_speech(turn)
         else:
-            self._outbox.forget(turn.id)
+            self._outbox.forget(turn)
             if not (turn.shown or turn.calls):
                 self._book.withdraw(turn)
             self._outbox.flush()
@@ -140,7 +140,8 @@ class Floor:
 
     def _silence(self, also: list[Draft | None]) -> None:
         position = self._speaker.heard
-        cut = [t for t in self._book.open if t.hearing.is_unfinished(position) or t in also]
+        candidates = self._book.open if also or position < self._speaker.written else ()
+        cut = [t for t in candidates if t.hearing.is_unfinished(position) or t in also]
         self._speaker.cut()
         if cut:
             self._phases.reply_cut()
@@ -151,8 +152,9 @@ class Floor:
     def _begin(self, *, interrupting: bool) -> Draft:
         if interrupting:
             self.cut()
+        owed = () if interrupting else {response.turn for response in self._router.live}
         for earlier in self._book.open:
-            earlier.overtaken |= interrupting or not self._router.live_for(earlier)
+            earlier.overtaken = earlier.overtaken or earlier not in owed
         return self._book.begin(self._plan().settings)
 
     def _paused_turn(self) -> Draft | None:

@@ -240,7 +240,7 @@ class Replies:
         self._bill(response, message.tokens)
         if turn is None or response.interrupted or not response.live:
             return
-        turn.closed = True
+        turn.closed = not self._router.live_for(turn)
         if message.reason and message.reason != "NEED_MORE_INPUT":
             turn.verdict = ("rejected", message.reason)
         elif message.more_to_come or response.reaction_due:

@@ -11,6 +11,7 @@ or a pause shows that it was the new one's.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -79,18 +80,18 @@ Routed: TypeAlias = tuple[Response | None, ReplyPart]
 class Router:
     def __init__(self) -> None:
         self.responses: list[Response] = []
+        self.live: list[Response] = []
+        """Those of them that nothing has overtaken."""
+        self._crossing: deque[Response] = deque()
+        """Overtaken so lately that the server may not have heard of it, oldest first."""
         self._last_closed: Response | None = None
         """Until something newer begins, a late `interrupted` or token count is about this one."""
         self._held: list[ReplyPart] = []
         self._held_since = self._held_until = 0.0
-        self._held_follows_on = False
-
-    @property
-    def live(self) -> list[Response]:
-        return [response for response in self.responses if response.live]
+        self._held_follows_on = self._any_begun = False
 
     def live_for(self, turn: Draft) -> Response | None:
-        return next((r for r in reversed(self.responses) if r.turn is turn and r.live), None)
+        return next((r for r in reversed(self.live) if r.turn is turn), None)
 
     def holds(self, turn: Draft, now: float) -> bool:
         return any(
@@ -102,12 +103,15 @@ class Router:
         )
 
     def expect(self, turn: Draft | None, now: float, *, optional: bool = False) -> Response:
-        for older in self.responses:
-            if older.overtaken_at is not None and not older.spoke:
-                # Nothing more will come if it has had time to hear of the newer input.
-                declined = older.optional_and_unbegun and now - older.last_sign >= DECLINED
-                older.ended |= declined or now - older.overtaken_at >= CROSSING
-        self.responses.append(response := Response(turn, now, optional, discarded=not turn))
+        # Nothing more will come of one that has had time to hear of the newer input.
+        while self._crossing and now - (self._crossing[0].overtaken_at or 0) >= CROSSING:
+            older = self._crossing.popleft()
+            older.ended |= not older.spoke
+        if (older := self._crossing[-1] if self._crossing else None) and older.optional_and_unbegun:
+            older.ended |= now - older.last_sign >= DECLINED
+        response = Response(turn, now, optional, discarded=not turn)
+        self.responses.append(response)
+        self.live.append(response)
         return response
 
     def expect_empty(self, now: float) -> None:
@@ -116,9 +120,14 @@ class Router:
 
     def overtake(self, now: float) -> None:
         """Newer input is on its way to the server, which will give up what it is doing."""
-        self.responses = [r for r in self.responses if r.live or not self._is_followed(r)]
+        if self._any_begun:
+            last = max((n for n, r in enumerate(self.responses) if r.begun), default=0)
+            self.responses[:last] = [r for r in self.responses[:last] if r.live]
+            self._any_begun = False
         for response in self.live:
             response.overtaken_at, response.discarded = now, True
+        self._crossing += self.live
+        self.live = []
 
     def moved_on(self, turn: Draft) -> None:
         """The server has transcribed this turn, so it has done with the ones before."""
@@ -129,6 +138,7 @@ class Router:
     def close(self, response: Response, now: float) -> None:
         earlier = self.responses[: self.responses.index(response)]
         self.responses = [r for r in earlier if r.live] + self.responses[len(earlier) + 1 :]
+        self.live = [r for r in self.live if r is not response]
         self._last_closed = response
         for waiting in self.responses:
             waiting.last_sign = now
@@ -140,7 +150,8 @@ class Router:
         self.responses.insert(0, closed)
 
     def clear(self) -> None:
-        self.responses, self._held, self._last_closed = [], [], None
+        self.responses, self.live, self._held, self._last_closed = [], [], [], None
+        self._crossing.clear()
 
     def route(self, part: ReplyPart, now: float) -> Iterator[Routed]:
         """Apply each result before taking the next: one may change where the next one goes."""
@@ -214,7 +225,7 @@ class Router:
         return response
 
     def _begin(self, response: Response) -> None:
-        response.begun = True
+        response.begun = self._any_begun = True
         self._last_closed = None
         # A response that was overtaken before it said anything may never be closed.
         earlier = self.responses[: self.responses.index(response)]
