@@ -73,10 +73,12 @@ class Continuity:
             self._drop_stale_speech(now)
         parts.keeper.meter.connected(resumed=resumed)
         parts.results.connected(resumed=resumed)
-        if parts.stream.waiting or self._draws_reply:
+        if self._draws_reply:
             parts.exchange.clear_the_way()
         for turn in parts.outbox.connected(resumed=resumed):
             parts.router.expect(turn, now, optional=True)
+        if parts.stream.waiting:
+            parts.exchange.stream_resumes()
         for turn in parts.stream.unanswered:
             turn.hear_afresh(utterances=0)
             turn.maybe_spoken = True

@@ -32,10 +32,15 @@ class Exchange:
         if parts.floor.speech_interrupts if spoken else parts.plan.profile.typed_turn_interrupts:
             parts.router.overtake(now)
         self.clear_the_way()
-        for asked_in, answer in parts.results.take_untold():
-            parts.keeper.tell(self._in_words(asked_in, answer))
-        parts.keeper.remind()
-        parts.notes.send(turn.id)
+        self._tell_all(turn.id)
+
+    def stream_resumes(self) -> None:
+        """A burst of the microphone is about to go out, and any speech in it needs all we know."""
+        parts = self._parts
+        self.clear_the_way()
+        if not (parts.outbox.unanswered or parts.stream.unanswered):
+            self.use_lull()
+        self._tell_all(parts.book.first_unfinished_id)
 
     def clear_the_way(self) -> None:
         """A call that was open when the last connection ended would swallow the next input."""
@@ -124,6 +129,13 @@ class Exchange:
         if self._bad_turns == BAD_TURNS_BEFORE_SWITCH:
             self._bad_turns = 0
             parts.keeper.demand_switch("empty or rejected replies")
+
+    def _tell_all(self, before_turn: int) -> None:
+        parts = self._parts
+        for asked_in, answer in parts.results.take_untold():
+            parts.keeper.tell(self._in_words(asked_in, answer))
+        parts.keeper.remind()
+        parts.notes.send(before_turn)
 
     def _in_words(self, turn: Draft, answer: Answer) -> Line:
         return note(self._parts.keeper.within_limit(describe_late(answer.call, turn.user_text)))

@@ -9,6 +9,7 @@ import contextlib
 import inspect
 from dataclasses import dataclass, field, replace
 
+from ...vad import ServerDetection
 from ..errors import LinkError, LiveError
 from ..link.link import PING_INTERVAL
 from ..link.socket import Socket
@@ -123,6 +124,7 @@ async def _ask_model(plan: Plan, transcript: str) -> Summary:
         instructions=_INSTRUCTIONS,
         functions=[_SAVE],
         thinking=plan.setup.thinking,
+        detection=ServerDetection(),  # nothing is spoken, and some servers refuse to turn it off
     )
     may_think_on = len(profile.tool_modes) == 1
     socket = await Socket.open(plan.endpoint, profile.connect_timeout, PING_INTERVAL)

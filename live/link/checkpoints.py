@@ -101,7 +101,7 @@ class Checkpoints:
             if self._newest:
                 self._newest.behind = True
             return
-        if self._discarded:
+        if self._discarded or self._setup.declines_resumption:
             return
         if (index := update.consumed_index) is not None:
             self._counted = True

@@ -61,6 +61,11 @@ class Setup:
         return encode({"contextUpdate": update})
 
     @property
+    def declines_resumption(self) -> bool:
+        """Some models give handles unasked, which an agent that has opted out must not use."""
+        return self.overrides.get("sessionResumption", {}) is None
+
+    @property
     def speaks(self) -> bool:
         """False if a raw field has asked for replies in text."""
         generation: Mapping[str, Any] = self.overrides.get("generationConfig") or {}

@@ -312,3 +312,23 @@ async def test_a_stored_handle_goes_only_to_the_endpoint_that_gave_it(store):
         assert same.wire.handle == "H1"
     async with talking(store=store, session_id=first.session.id) as other:
         assert other.wire.handle is None and "I am Ada." in other.wire.told
+
+
+@on_virtual_time
+async def test_an_agent_that_opts_out_of_resumption_uses_no_handle_that_it_is_given():
+    async with talking(replace(MANUAL, setup={"sessionResumption": None})) as peer:
+        await peer.exchange("I am Ada.")
+        await peer.send(handle("unasked"))
+        await peer.wire.drop()
+        assert "sessionResumption" not in peer.wire.setup and "I am Ada." in peer.wire.told
+
+
+@on_virtual_time
+async def test_a_result_that_a_stalled_server_ignored_is_told_to_the_next_connection():
+    async with talking(Bookings(1, background=True).agent) as peer:
+        await peer.type("Book a room.")
+        await peer.send(call("c1", "book"), *reply("On it."), handle("H1"))
+        await pause(60)
+        await peer.wire.drop()
+        await peer.type("Well?")
+        assert (peer.wire.handle, "booking 1" in peer.wire.told) == ("H1", True)
