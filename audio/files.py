@@ -11,6 +11,8 @@ from .errors import AudioFileError
 from .samples import MIC_RATE, Downmix, Samples
 
 MIN_RATE, MAX_RATE = 1_000, 768_000  # beyond them a damaged header would cost gigabytes
+# A program that writes a WAV to a pipe or a socket cannot go back to fill the size in.
+SIZE_UNSET = "its header gives the size 0, as a streamed WAV's can. Save it again as a whole file"
 
 
 def read_blocks(path: str | os.PathLike[str]) -> Iterator[Samples]:
@@ -42,7 +44,7 @@ def read_blocks(path: str | os.PathLike[str]) -> Iterator[Samples]:
         cause = "is empty, damaged or not audio" if empty else "is damaged part of the way through"
         raise AudioFileError(f"{name} {cause}. Use a WAV, FLAC, Ogg or MP3 file.") from error
     if empty:
-        raise AudioFileError(f"{name} is empty: it holds no sound.")
+        raise AudioFileError(f"{name} holds no sound: it is empty, or {SIZE_UNSET}.")
 
 
 def _convert(sound: Any) -> Iterator[Samples]:

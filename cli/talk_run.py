@@ -48,7 +48,7 @@ class _Talk:
         self._pushes = isinstance(self._detection, ManualDetection) and not options.scripted
         self._store = _store(options)
         self._session_id = _session_id(options, self._store)
-        if options.input:
+        if options.input and not options.input.is_fifo():  # A pipe can be read only once.
             next(read_blocks(options.input))
 
     def run(self, *, live: bool) -> None:

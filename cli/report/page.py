@@ -12,6 +12,7 @@ from typing import IO
 
 import soundfile
 
+from ...audio import AudioFileError
 from ...live.recording.files import RATE, TRACKS, WIRE
 from ..errors import UsageError
 from . import sections, sound
@@ -81,6 +82,9 @@ def _write_wav(file: IO[str], path: Path, log: Log) -> float:
         return 0.0
     try:
         return _write_clips(file, path.stem, sound.recorded(path, log.marks))
+    except AudioFileError as error:
+        log.notes.append(str(error))
+        return 0.0
     except (soundfile.SoundFileError, ValueError):
         log.notes.append(f"{path.name} cannot be read as 16 kHz mono sound.")
         return 0.0

@@ -11,6 +11,8 @@ import orjson
 import soundfile
 import soxr
 
+from ...audio import AudioFileError
+from ...audio.files import SIZE_UNSET
 from ...audio.protocol import Samples
 from ...live.protocol.server import Interruption, ReplyAudio, UnreadableFrame, decode
 from ...live.recording.files import RATE
@@ -24,6 +26,7 @@ PEAKS_PER_SECOND = 100
 _CLIP = CLIP_SECONDS * RATE
 _END = MAX_HOURS * 3600 * RATE
 _MODEL_RATE = 24_000
+_HEADER_BYTES = 44
 _STEP = 32
 """Rounding to 11 bits halves the page, and adds noise at only -71 dBFS."""
 
@@ -32,10 +35,12 @@ Piece: TypeAlias = tuple[int, Samples]
 
 
 def recorded(path: Path, marks: Sequence[tuple[float, float]]) -> Iterator[Piece]:
-    """Raises `soundfile.SoundFileError`, or `ValueError` for sound that we did not record."""
+    """Raises `SoundFileError`, `AudioFileError`, or `ValueError` for sound that is not ours."""
     with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
         if (file.samplerate, file.channels) != (RATE, 1):
             raise ValueError("it is not 16 kHz mono")
+        if not file.frames and path.stat().st_size > _HEADER_BYTES:
+            raise AudioFileError(f"{path.name} is left out: {SIZE_UNSET}.")
         position = 0
         for until, shift in _stretches(marks):
             while position < until:
