@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, NoReturn, cast
 
 from .errors import UsageError
-from .terminal import printable
+from .terminal import escape_what_cannot_be_encoded, printable
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
@@ -22,6 +22,7 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
             until_exit.enter_context(_log_shown())
 
     try:
+        escape_what_cannot_be_encoded()
         with until_exit:
             sys.exit(_commands(on_debug).main(args, prog_name="antiphon"))
     except KeyboardInterrupt:

@@ -86,7 +86,7 @@ def export(
         text = transcript.as_markdown(session)
     else:
         text = json.dumps(to_json(session), indent=2)
-    data = f"{text}\n".encode()
+    data = f"{text}\n".encode(errors="backslashreplace")
     if output is None:
         sys.stdout.buffer.write(data)
         return

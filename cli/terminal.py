@@ -1,9 +1,18 @@
 """Other people's words, made safe to show in a terminal."""
 
+import io
 import re
+import sys
 
 # Control characters, with which escape codes begin, and those that reorder the text around them.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape_what_cannot_be_encoded() -> None:
+    """A redirected output on Windows has a code page such as cp1252, which lacks most scripts."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:
