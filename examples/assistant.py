@@ -1,6 +1,8 @@
 """A voice assistant. Run it with Python, or as `antiphon talk examples/assistant.py`."""
 
 import asyncio
+import sys
+from contextlib import suppress
 
 from antiphon.audio import DeviceAudio
 from antiphon.live import Agent, TurnCompleted, connect
@@ -16,4 +18,6 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    sys.stdout.reconfigure(errors="backslashreplace")  # Not every output has every character.
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main())

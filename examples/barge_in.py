@@ -4,6 +4,8 @@ Run it with Python, or as `antiphon talk examples/barge_in.py`. No headphones ar
 """
 
 import asyncio
+import sys
+from contextlib import suppress
 
 from antiphon.audio import DeviceAudio
 from antiphon.live import (
@@ -37,4 +39,6 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    sys.stdout.reconfigure(errors="backslashreplace")  # Not every output has every character.
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main())

@@ -6,6 +6,7 @@ Run `python examples/browser.py [PORT]` and open the address that it prints.
 import asyncio
 import json
 import sys
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -76,4 +77,5 @@ async def main(port: int = 8000) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*map(int, sys.argv[1:])))
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main(*map(int, sys.argv[1:])))

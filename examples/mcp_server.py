@@ -1,5 +1,7 @@
 """A small MCP server, for `mcp_agent.py` to start. Nothing in it knows about Antiphon."""
 
+from contextlib import suppress
+
 from mcp.server import MCPServer
 
 server = MCPServer("pantry", log_level="WARNING")
@@ -19,4 +21,5 @@ def throw_away(item: str) -> str:
 
 
 if __name__ == "__main__":
-    server.run()
+    with suppress(KeyboardInterrupt):
+        server.run()

@@ -7,6 +7,7 @@ buy milk", "Read my notes", "Delete the note about milk" and "Set a timer for te
 import asyncio
 import math
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing, suppress
@@ -120,4 +121,6 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    sys.stdout.reconfigure(errors="backslashreplace")  # Not every output has every character.
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main())
