@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from .card import SPEAKER_BLOCK, Block, Card
-from .devices import BLOCKS_PER_SECOND, call_driver, find_device
+from .devices import BLOCKS_PER_SECOND, find_device
+from .driver import call_driver, release
 from .errors import AudioError
 from .resample import Resampler
 from .samples import MIC_RATE, SPEAKER_RATE, Samples, silence
@@ -34,5 +35,4 @@ class Aloud:
             queue.append(Block(sound, self._card.encode(self._resample(sound)), self._resample))
 
     async def close(self) -> None:
-        with suppress(AudioError):
-            await call_driver(self._card.close)
+        await release(self._card.close)

@@ -12,10 +12,10 @@ from .devices import (
     SILENT_MICROPHONE,
     Device,
     Kind,
-    call_driver,
     find_again,
     find_device,
 )
+from .driver import DriverHung, call_driver, release
 from .errors import AudioError
 from .playback import Playback
 from .protocol import AudioHost
@@ -54,6 +54,8 @@ class DeviceAudio:
         """Returns once sound is flowing."""
         try:
             await self._start(first_try=True)
+        except DriverHung:
+            raise
         except AudioError:
             # The device may be newer than PortAudio's list, or have changed rate on being opened.
             await self._start()
@@ -68,8 +70,7 @@ class DeviceAudio:
             host.problem("device_reopened", f"Listening on {microphone!r}, playing on {speaker!r}.")
 
     async def close(self) -> None:
-        with suppress(AudioError):  # a driver that hangs must not keep the session from ending
-            await asyncio.shield(call_driver(self._card.close))
+        await release(self._card.close)
 
     async def _move_sound(self, host: AudioHost) -> str:
         """Carry blocks both ways until the devices fail, and say how they did."""
@@ -103,8 +104,13 @@ class DeviceAudio:
 
     async def _start(self, *, first_try: bool = False, or_default: bool = False) -> None:
         loop = asyncio.get_running_loop()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # a stream that was left behind has outlived the loop
+                loop.call_soon_threadsafe(self._wake.set)
+
         await call_driver(self._card.close)
-        card = self._card = Card(lambda: loop.call_soon_threadsafe(self._wake.set))
+        card = self._card = Card(wake)
         if not first_try:
             await call_driver(rescan)
         await call_driver(

@@ -1,22 +1,15 @@
 """Finding sound devices through PortAudio, and saying what to do when there are none."""
 
-import asyncio
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
+from .driver import bound_exit_handler
 from .errors import AudioError
 
 Kind: TypeAlias = Literal["microphone", "speaker"]
-T = TypeVar("T")
 
 BLOCKS_PER_SECOND = 100
-
-_DRIVER_SECONDS = 10
-# PortAudio's calls block, and are not safe side by side: they all take turns on one thread.
-_driver = ThreadPoolExecutor(1, "antiphon-portaudio")
 
 _INSTALL_PORTAUDIO = {
     "linux": "sudo apt install libportaudio2 libasound2-plugins` or `sudo dnf install portaudio",
@@ -59,17 +52,9 @@ def portaudio() -> Any:
         raise AudioError(f"PortAudio is missing. Run `{_INSTALL_PORTAUDIO}`.") from error
     except Exception as error:  # its own error class is out of reach when the import fails
         raise AudioError(f"PortAudio cannot start: {error}. Is the sound server up?") from error
+    if handler := getattr(sounddevice, "_exit_handler", None):
+        bound_exit_handler(handler)
     return sounddevice
-
-
-async def call_driver(function: Callable[[], T]) -> T:
-    """Run a function that uses PortAudio, off the event loop."""
-    call = asyncio.get_running_loop().run_in_executor(_driver, function)
-    try:
-        async with asyncio.timeout(_DRIVER_SECONDS):
-            return await call
-    except TimeoutError:
-        raise AudioError(f"The sound driver did not answer in {_DRIVER_SECONDS} s.") from None
 
 
 def list_devices() -> list[Device]:

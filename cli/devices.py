@@ -5,9 +5,12 @@ from .terminal import printable
 
 def devices() -> None:
     """List the microphones and speakers. A star marks the default."""
-    from ..audio.devices import list_devices
+    import asyncio
 
-    found = list_devices()
+    from ..audio.devices import list_devices
+    from ..audio.driver import call_driver
+
+    found = asyncio.run(call_driver(list_devices))
     for kind in ("microphone", "speaker"):
         rows = [
             f"{'*' if device.default else ' '} {device.number:2}  {printable(device.name)}"

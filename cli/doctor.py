@@ -11,6 +11,7 @@ import typer
 from .terminal import printable
 
 if TYPE_CHECKING:
+    from ..audio.devices import Device
     from ..audio.sound_check import SoundCheck
 
 _NOISY_ROOM = -35  # dBFS
@@ -44,10 +45,14 @@ def _sound(microphone: str | None, speaker: str | None) -> Iterator[Finding]:
 
     from ..audio import AudioError, DeviceAudio
     from ..audio.devices import find_device
+    from ..audio.driver import call_driver
     from ..audio.sound_check import sound_check
 
+    def find_both() -> "list[Device]":
+        return [find_device("microphone", microphone), find_device("speaker", speaker)]
+
     try:
-        for device in (find_device("microphone", microphone), find_device("speaker", speaker)):
+        for device in asyncio.run(call_driver(find_both)):
             yield Finding("ok", device.kind, f"{device.name} ({device.system}, {device.rate} Hz)")
         check = asyncio.run(sound_check(DeviceAudio(microphone, speaker)))
     except AudioError as error:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from antiphon.audio import AudioError, DeviceAudio
-from antiphon.audio.devices import call_driver
+from antiphon.audio.driver import call_driver
 from antiphon.audio.playback import DUCK_GAIN
 from antiphon.audio.reference import Reference
 from antiphon.audio.resample import Resampler

@@ -9,6 +9,7 @@ reads its settings once, so give `env` to a child process:
 """
 
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -72,6 +73,18 @@ class VirtualDevices:
         if self._server:
             self._server.terminate()
             self._server.wait()
+
+    @contextmanager
+    def frozen(self):
+        """The sound server hangs: it takes connections, and answers nothing."""
+        self._server.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._server.send_signal(signal.SIGCONT)
+
+    def pactl(self, *words):
+        return subprocess.check_output(["pactl", *words], env=self.env, text=True).strip()
 
     def say(self, path):
         """Play an audio file into the microphone, and return when it is over."""
