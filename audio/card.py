@@ -1,5 +1,6 @@
 """PortAudio's streams. Their callbacks do nothing but move ready-made blocks between queues."""
 
+import gc
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -73,6 +74,11 @@ class Card:
                 "another from `antiphon devices`."
             ) from error
 
+    @property
+    def alone(self) -> bool:
+        """Whether closing this card would let PortAudio `rescan`."""
+        return _open_streams <= set(self._streams) and not _application_has_streams()
+
     def close(self) -> None:
         while self._streams:
             # A stream whose sound server died can hang for ever. It is then left behind.
@@ -121,7 +127,7 @@ class Card:
 
 def rescan() -> None:
     """PortAudio lists devices only when it starts, and a restart would close every stream."""
-    if not _open_streams:
+    if not _open_streams and not _application_has_streams():
         sd = portaudio()
         with suppress(sd.PortAudioError):  # the last restart failed, so it is not running
             sd._terminate()
@@ -129,6 +135,23 @@ def rescan() -> None:
             sd._initialize()
         except sd.PortAudioError as error:
             raise AudioError(f"PortAudio cannot start: {error}.") from error
+
+
+def _application_has_streams() -> bool:
+    """`sounddevice` keeps no list of them, but each refers to its class."""
+    sd = portaudio()
+    with suppress(RuntimeError, AttributeError, sd.PortAudioError):
+        if not sd.get_stream().active:
+            sd.stop()  # `sounddevice.play` leaves its stream open once it has finished
+    classes: list[type] = [sd._StreamBase] if hasattr(sd, "_StreamBase") else []
+    for parent in classes:  # which grows to hold every descendant
+        classes += parent.__subclasses__()
+    return any(
+        # One that failed to open has no latency, and lives on in its error's traceback.
+        hasattr(stream, "latency") and not stream.closed and stream not in _open_streams
+        for stream in gc.get_referrers(*classes)
+        if type(stream) in classes
+    )
 
 
 def _close(stream: Any) -> None:

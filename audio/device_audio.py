@@ -7,6 +7,7 @@ from copy import copy
 import numpy as np
 
 from .card import BACKLOG_SECONDS, SPEAKER_BLOCK, Block, Card, rescan
+from .defaults import system_defaults
 from .devices import (
     BLOCKS_PER_SECOND,
     SILENT_MICROPHONE,
@@ -28,6 +29,7 @@ _MIC_BLOCK = MIC_RATE // BLOCKS_PER_SECOND
 _LEAD_BLOCKS = 30  # the event loop may be busy for this long before the speaker runs dry
 _START_SECONDS = 3.0  # a Bluetooth headset takes two to change its mode
 _RETRY_SECONDS = 1.0
+_FOLLOW_SECONDS = 0.5
 _ZERO_BLOCKS = 3 * BLOCKS_PER_SECOND
 
 
@@ -35,6 +37,7 @@ class DeviceAudio:
     """A microphone and a speaker: the system's defaults, or each by number or (part of a) name.
 
     A device that disappears, stalls or changes its rate is reopened, and the reply waits for it.
+    One that was not chosen follows the system's default.
     """
 
     def __init__(
@@ -47,6 +50,8 @@ class DeviceAudio:
         self.echo_cancellation = echo_cancellation
         self._wanted: dict[Kind, int | str | None] = {"microphone": input, "speaker": output}
         self._chosen: dict[Kind, Device] = {}
+        self._on_default: set[Kind] = {kind for kind, way in self._wanted.items() if way is None}
+        self._defaults: dict[Kind, object] = {}  # the system's, when the card was opened
         self._card = Card()
         self._wake = asyncio.Event()
 
@@ -62,9 +67,16 @@ class DeviceAudio:
 
     async def run(self, host: AudioHost) -> None:
         while True:
-            fault = await self._move_sound(host)
+            following = asyncio.create_task(self._default_changed(host))
+            try:
+                fault = await self._move_sound(host, until=following)
+            finally:
+                following.cancel()
             host.capture_lost()
-            host.problem("device_lost", f"{fault} Reopening the sound devices.")
+            if fault:
+                host.problem("device_lost", f"{fault} Reopening the sound devices.")
+            else:
+                host.problem("device_changed", f"{following.result()} Moving to it.")
             await self._reopen()
             microphone, speaker = self._card.microphone.name, self._card.speaker.name
             host.problem("device_reopened", f"Listening on {microphone!r}, playing on {speaker!r}.")
@@ -72,8 +84,8 @@ class DeviceAudio:
     async def close(self) -> None:
         await release(self._card.close)
 
-    async def _move_sound(self, host: AudioHost) -> str:
-        """Carry blocks both ways until the devices fail, and say how they did."""
+    async def _move_sound(self, host: AudioHost, until: asyncio.Task[str]) -> str | None:
+        """Carry blocks both ways. If the devices fail first, say how they did."""
         loop = asyncio.get_running_loop()
         card = self._card
         card.done.clear()
@@ -84,9 +96,27 @@ class DeviceAudio:
             self._wake.clear()
             render.fill()
             capture.drain()
+            if until.done():
+                break
             await self._wait()
         render.take_back(keep=0)
         return fault
+
+    async def _default_changed(self, host: AudioHost) -> str:
+        """Wait until there is a new default to move to, and say of what."""
+        if not self._defaults.keys() & self._on_default:
+            await asyncio.Future[None]()
+        while True:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            with suppress(AudioError):
+                now = await call_driver(lambda: system_defaults(self._on_default))
+                if changed := sorted(kind for kind in now if now[kind] != self._defaults.get(kind)):
+                    news = f"The system has a new default {' and '.join(changed)}."
+                    if await call_driver(lambda: self._card.alone):
+                        return news
+                    self._defaults |= now
+                    why = "The call cannot move while this program has another sound stream open."
+                    host.problem("device_not_followed", f"{news} {why}")
 
     async def _wait(self) -> None:
         """Until the next block, or for long enough to notice that none comes."""
@@ -111,7 +141,9 @@ class DeviceAudio:
 
         await call_driver(self._card.close)
         card = self._card = Card(wake)
-        if not first_try:
+        # Asked before the scan, so that a change between the two is seen later.
+        self._defaults = await call_driver(lambda: system_defaults(set(self._wanted)))
+        if not first_try or self._defaults.keys() & self._on_default:
             await call_driver(rescan)
         await call_driver(
             lambda: card.open(
@@ -136,10 +168,12 @@ class DeviceAudio:
             device = find_again(chosen, wanted) if chosen else find_device(kind, wanted)
         except AudioError:
             if or_default:
+                self._on_default.add(kind)
                 return find_device(kind)
             raise
         if wanted is not None:
             self._chosen[kind] = device
+            self._on_default.discard(kind)
         return device
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -279,3 +280,76 @@ async def test_a_microphone_of_zeros_gets_a_message_about_permissions(driver, la
         assert not host.problems
         await asyncio.sleep(1)
     assert "permission" in host.problems["microphone_silent"]
+
+
+@pytest.fixture(params=["darwin", "win32"])
+def system(request, driver, monkeypatch):
+    """One that tells its defaults, which are the first devices plugged in."""
+
+    def first(side):
+        return SimpleNamespace(id=next(h.name for h in driver.plugged if getattr(h, side)))
+
+    soundcard = SimpleNamespace(
+        default_microphone=lambda: first("inputs"), default_speaker=lambda: first("outputs")
+    )
+    monkeypatch.setitem(sys.modules, "soundcard", soundcard)
+    monkeypatch.setattr(sys, "platform", request.param)
+    return soundcard
+
+
+@on_virtual_time
+async def test_a_reply_moves_to_a_new_default_speaker_and_loses_no_word(system, driver, laptop):
+    async with hosting(DeviceAudio()) as host:
+        host.reply(np.full(72_000, 0.5, np.float32))
+        await asyncio.sleep(1.2)
+        driver.plugged.insert(0, earbuds := Hardware("Earbuds", outputs=2))
+        await asyncio.sleep(3)
+    assert "Earbuds" in host.problems["device_reopened"] and "device_lost" not in host.problems
+    assert "default speaker" in host.problems["device_changed"] and host.losses == 1
+    before, after = (np.sum(speaker.sound > 0.25) / 48_000 for speaker in (laptop, earbuds))
+    assert before < 1.8 and before + after == pytest.approx(3, abs=0.005)
+
+
+@on_virtual_time
+async def test_the_microphone_follows_while_a_chosen_speaker_stays(system, driver, headset):
+    async with hosting(DeviceAudio(output="laptop")) as host:
+        driver.plugged.insert(0, Hardware("Television", outputs=2))
+        await asyncio.sleep(2)
+        assert not host.losses
+        driver.plugged.reverse()
+        await asyncio.sleep(2)
+    assert hearing(host) == 500 and not headset.played
+
+
+@on_virtual_time
+async def test_a_session_opens_on_the_default_of_the_moment(system, driver):
+    driver.plugged.reverse()
+    async with hosting(DeviceAudio()) as host:
+        await asyncio.sleep(2)
+    assert hearing(host) == 500 and not host.problems
+
+
+@on_virtual_time
+async def test_a_chosen_device_that_returns_as_the_default_is_taken_up(system, driver, headset):
+    async with hosting(DeviceAudio("headset", "headset")) as host:
+        driver.plugged.remove(headset)
+        await asyncio.sleep(4)
+        driver.plugged.insert(0, headset)
+        await asyncio.sleep(2)
+    assert hearing(host) == 500
+
+
+@on_virtual_time
+async def test_a_default_that_cannot_be_followed_is_reported(system, driver):
+    async with hosting(DeviceAudio()) as host, hosting(DeviceAudio("laptop", "laptop")):
+        driver.plugged.reverse()
+        await asyncio.sleep(2)
+    assert "another sound stream" in host.problems["device_not_followed"] and not host.losses
+
+
+@on_virtual_time
+async def test_a_system_that_stops_telling_costs_the_call_nothing(system):
+    async with hosting(DeviceAudio()) as host:
+        system.default_speaker = None
+        await asyncio.sleep(2)
+    assert hearing(host) == 300 and not host.problems
