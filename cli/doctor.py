@@ -122,11 +122,18 @@ def _loads(module: str) -> bool:
 
 
 def _endpoint() -> Iterator[Finding]:
-    from ..live.errors import LiveError
-    from ..live.link.endpoint import Endpoint
+    from ..live import ConfigurationError, Endpoint, NoEndpoint
 
     try:
-        yield Finding("ok", "credentials", f"{Endpoint.from_env()!r}, not contacted")
-    except LiveError as error:
-        # `talk` does without: it starts the local server.
-        yield Finding("note", "credentials", str(error))
+        endpoint = Endpoint.from_env()
+    except ConfigurationError as error:
+        # With nothing set, `talk` starts the local server. With half of it set, it stops.
+        yield Finding(
+            "note" if isinstance(error, NoEndpoint) else "fail", "credentials", str(error)
+        )
+        return
+    if endpoint.project and not _loads("google.auth.transport.requests"):
+        cure = "In Antiphon's folder, run: pip install '.[vertex]'"
+        yield Finding("fail", "credentials", f"Vertex's default credentials need an extra. {cure}")
+    else:
+        yield Finding("ok", "credentials", f"{endpoint!r}, not contacted")

@@ -90,8 +90,9 @@ def talk(
 ) -> None:
     """Hold a conversation.
 
-    The other end is --url, else ANTIPHON_URL, else Gemini Live if GEMINI_API_KEY is set, else
-    local models. With --input or --say it opens no microphone, and ends after the last reply.
+    The other end is --url, else ANTIPHON_URL, else Vertex AI if GOOGLE_GENAI_USE_VERTEXAI is true,
+    else the Gemini API if GEMINI_API_KEY is set, else local models. With --input or --say it opens
+    no microphone, and ends after the last reply.
     """
     options = Options(
         agent_file=agent_file,

@@ -81,6 +81,17 @@ def test_the_other_checks_go_on_without_a_microphone(room, monkeypatch):
     assert re.search("note credentials .*GEMINI_API_KEY", report)
 
 
+def test_the_vertex_switch_outranks_a_key(room, monkeypatch):
+    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
+    status, report = examine()
+    assert status == 1 and re.search("fail credentials .*GOOGLE_CLOUD_PROJECT", report)
+    monkeypatch.setenv("GOOGLE_API_KEY", "a-key")
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "a-project")
+    assert re.search("ok credentials .*us-central1-aiplatform", examine()[1])
+    monkeypatch.setitem(sys.modules, "google.auth.transport.requests", None)
+    assert re.search(r"fail credentials .*\[vertex\]", examine()[1])
+
+
 @pytest.mark.real
 def test_the_echo_of_virtual_devices_is_measured():
     with virtual_devices(echo=True) as devices:
