@@ -5,6 +5,7 @@ Run `python examples/browser.py [PORT]` and open the address that it prints.
 
 import asyncio
 import json
+import secrets
 import sys
 from contextlib import suppress
 from http import HTTPStatus
@@ -17,6 +18,7 @@ from antiphon.audio import ClearBuffer, StreamAudio
 from antiphon.live import Agent, LiveError, Session, TurnCompleted, connect
 
 RATE = 24_000  # The page uses the same.
+HOME = f"/{secrets.token_urlsafe()}/"  # Whoever knows it can talk, on your key.
 
 agent = Agent(instructions="You are a friendly voice assistant. Answer in a sentence or two.")
 
@@ -57,11 +59,11 @@ async def converse(page: ServerConnection) -> None:
 
 
 def route(page: ServerConnection, request: Request) -> Response | None:
-    """Serve the page, and open the socket to that page alone: any site can reach loopback."""
+    """Serve the page, and its socket to it alone: other sites and users can reach loopback."""
     origin = f"http://127.0.0.1:{page.local_address[1]}"
-    if request.path == "/talk" and request.headers.get_all("Origin") == [origin]:
+    if request.path == f"{HOME}talk" and request.headers.get_all("Origin") == [origin]:
         return None
-    if request.path != "/":
+    if request.path != HOME:
         return page.respond(HTTPStatus.FORBIDDEN, "Forbidden\n")
     response = page.respond(HTTPStatus.OK, Path(__file__).with_suffix(".html").read_text("utf-8"))
     del response.headers["Content-Type"]
@@ -72,7 +74,7 @@ def route(page: ServerConnection, request: Request) -> Response | None:
 
 async def main(port: int = 8000) -> None:
     async with serve(converse, "127.0.0.1", port, process_request=route) as server:
-        print(f"Open http://127.0.0.1:{server.sockets[0].getsockname()[1]}/", flush=True)
+        print(f"Open http://127.0.0.1:{server.sockets[0].getsockname()[1]}{HOME}", flush=True)
         await server.serve_forever()
 
 

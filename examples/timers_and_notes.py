@@ -21,6 +21,7 @@ from antiphon.live import Agent, ToolFinished, TurnCompleted, connect
 from antiphon.tools import SpokenApproval, ToolError, tool
 
 DATABASE = user_data_path("antiphon-examples", ensure_exists=True) / "timers-and-notes.db"
+DATABASE.touch(0o600)  # Notes are private.
 
 
 def sql(statement: str, *values: object) -> list[Any]:

@@ -1,8 +1,11 @@
 """The examples that need no device, against a scripted server."""
 
+import re
 import runpy
 
 import pytest
+from websockets import InvalidStatus
+from websockets.asyncio.client import connect as open_socket
 
 from antiphon.live import connect
 from antiphon.tools import approve_all
@@ -67,3 +70,17 @@ async def test_the_mcp_agent_reaches_its_server(scripted_server):
         unapproved, count = (await session.send_and_wait("Eggs?")).tool_calls
     assert unapproved.status == "refused"
     assert "7 Eggs" in str(count.result)
+
+
+def test_notes_are_private():
+    database = runpy.run_path(str(EXAMPLES / "timers_and_notes.py"))["DATABASE"]
+    assert database.stat().st_mode & 0o077 == 0
+
+
+async def test_the_page_is_closed_to_whoever_knows_only_its_port(scripted_server):
+    env = {"ANTIPHON_URL": scripted_server.url}
+    async with python(EXAMPLES / "browser.py", 0, env=env) as child:
+        host = re.search(r"127\.0\.0\.1:\d+", await child.expect("Open "))[0]
+        for path in ("/", "/talk"):
+            with pytest.raises(InvalidStatus, match="403"):
+                await open_socket(f"ws://{host}{path}", origin=f"http://{host}", proxy=None)
