@@ -7,15 +7,17 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .aloud import Aloud
 from .errors import AudioError, AudioFileError
 from .files import read_blocks
 from .protocol import AudioHost
 from .reference import Reference
-from .samples import MIC_RATE, SPEAKER_RATE, Samples, silence, to_pcm16
+from .samples import MIC_RATE, SPEAKER_RATE, Samples, as_pcm16, from_pcm16, silence, to_pcm16
 
 _TICK = 0.01
 _MIC_BLOCK = round(_TICK * MIC_RATE)
@@ -50,11 +52,15 @@ class FileAudio:
         if input is None:
             self._input_ended.set()
 
-    def speak(self, samples: Samples) -> None:
+    def speak(self, samples: bytes | NDArray[Any]) -> None:
         """Queue 16 kHz mono sound for the microphone, after all that it has yet to hear."""
+        try:
+            samples = from_pcm16(as_pcm16(samples))
+        except (TypeError, ValueError) as error:
+            raise AudioError(str(error)) from None
         if len(samples) + sum(map(len, self._spoken)) > _MAX_SPOKEN_SECONDS * MIC_RATE:
             raise AudioError(f"At most {_MAX_SPOKEN_SECONDS} s of speech can be queued.")
-        self._spoken.append(samples.astype(np.float32))
+        self._spoken.append(samples)
         self._input_ended.clear()
 
     async def wait_input_ended(self) -> None:

@@ -45,7 +45,7 @@ class MicrophoneToFile:
     async def run(self, host: AudioHost) -> None:
         self._file.speak(silence(MIC_RATE // 10))  # Slack between the two clocks.
         unheard = Playback(lambda: None)
-        microphone = _Diversion(host, unheard, lambda mic, _: self._file.speak(mic))
+        microphone = _Diversion(host, unheard, lambda mic, _: self._file.speak(mic.clip(-1, 1)))
         async with asyncio.TaskGroup() as both:
             both.create_task(self._devices.run(microphone))
             both.create_task(self._file.run(host))

@@ -5,7 +5,7 @@ import array
 import numpy as np
 import pytest
 
-from antiphon.audio import AudioError, StreamAudio
+from antiphon.audio import AudioError, FileAudio, StreamAudio
 from support.clock import on_virtual_time
 from support.host import hosting, pitch, tone
 
@@ -78,3 +78,14 @@ async def test_a_mulaw_stream_tells_samples_from_codes():
     codes = np.arange(320).astype(np.uint8)
     from_bytes = await heard(codes.tobytes(), encoding="mulaw")
     assert np.array_equal(await heard(codes, encoding="mulaw"), from_bytes)
+
+
+@on_virtual_time
+async def test_a_file_audio_speaks_integers_at_their_scale():
+    audio = FileAudio()
+    with pytest.raises(AudioError, match="int32"):
+        audio.speak(np.zeros(160, np.int32))
+    async with hosting(audio) as host:
+        audio.speak(np.full(1600, 16_384, np.int16))
+        await audio.wait_input_ended()
+    assert host.mic.max() == 0.5
