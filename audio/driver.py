@@ -22,6 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _CALL_SECONDS = 10
+_WAKE_SECONDS = 0.2
 _RELEASE_SECONDS = 2.0
 _EXIT_SECONDS = 1.0
 
@@ -68,12 +69,18 @@ async def call_driver(function: Callable[[], T]) -> T:
     with _stderr_kept():
         call = asyncio.get_running_loop().run_in_executor(_driver, function)
         try:
-            return await asyncio.wait_for(call, _CALL_SECONDS)
+            async with asyncio.timeout(_CALL_SECONDS):
+                # A Ctrl-C that comes just as `asyncio.run` goes idle is seen only when it wakes.
+                while not call.done():
+                    await asyncio.wait([call], timeout=_WAKE_SECONDS)
         except TimeoutError:
             raise DriverHung(
                 f"The sound driver did not answer in {_CALL_SECONDS} s. Reconnect the devices, or "
                 "restart the sound server."
             ) from None
+        finally:
+            call.cancel()
+        return call.result()
 
 
 async def release(close: Callable[[], None]) -> None:
