@@ -81,9 +81,7 @@ def test_a_call_that_is_too_long_to_finish_is_not_made(answer_of, value, schema)
     assert isinstance(said, str) and said.startswith("Sorry")
 
 
-@pytest.mark.real
-@pytest.mark.timeout(1500)  # The first run downloads the models.
-async def test_the_users_aside_is_not_added_to_an_email():
+async def email_after(request):
     bodies = []
 
     def send_email(to: str, body: str) -> str:
@@ -96,6 +94,20 @@ async def test_the_users_aside_is_not_added_to_an_email():
         LiveServer(model, real_time=False) as server,
         connect(Agent(model=LOCAL_MODEL, tools=[send_email]), server.endpoint) as session,
     ):
-        await session.send_and_wait(REQUEST)
+        await session.send_and_wait(request)
     (body,) = bodies
-    assert "4471" not in body
+    return body
+
+
+@pytest.mark.real
+@pytest.mark.timeout(1500)  # The first run downloads the models.
+async def test_the_users_aside_is_not_added_to_an_email():
+    assert "4471" not in await email_after(REQUEST)
+
+
+@pytest.mark.real
+@pytest.mark.timeout(1500)
+async def test_a_dictated_email_is_sent_with_nothing_added():
+    dictated = "The usual place suits me well, and I look forward to seeing you there."
+    request = REQUEST.replace(REQUEST.splitlines()[1], f'The body is exactly: "{dictated}"')
+    assert await email_after(request) == dictated
