@@ -30,7 +30,9 @@ class RemoteChat:
             address = httpx2.URL()
         if address.scheme not in ("http", "https") or not address.host:
             raise ServerError("The chat URL must look like http://localhost:11434/v1.")
-        key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._key = key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (key.isascii() and key.isprintable()):  # the HTTP client's error would quote it
+            raise ServerError(f"{KEY_VARIABLE} has a line break or a character that is not ASCII.")
         self._model = model
         self._name = f"The chat endpoint at {address.netloc.decode()}"
         self._http = httpx2.AsyncClient(
@@ -72,40 +74,51 @@ class RemoteChat:
         body = {"model": self._model, "messages": _messages(prompt), "max_tokens": MAX_TOKENS}
         body |= {"stream": True} | ({"tools": _tools(prompt)} if prompt.tools else {})
         calls: dict[int, dict[str, str]] = {}
+        ending: str | None = None
         with self._errors():
             async with self._http.stream("POST", "chat/completions", json=body) as response:
                 await self._check(response)
                 async for line in response.aiter_lines():
-                    delta = self._delta(line)
+                    delta, reason = self._read(line)
+                    ending = ending or reason
                     if delta.get("content"):
                         yield delta["content"]
                     for part in delta.get("tool_calls") or ():
                         call = calls.setdefault(part.get("index", 0), {"name": "", "arguments": ""})
                         for field in call:
                             call[field] += part["function"].get(field) or ""
-        checked = [_checked(prompt, **call) for call in calls.values()]
+        whole = ending not in (None, "length", "content_filter")
+        checked = [_checked(prompt, **call, whole=whole) for call in calls.values()]
         if None in checked:
             yield f" {APOLOGY}"
         for call in filter(None, checked):
             yield call
 
-    def _delta(self, line: str) -> Mapping[str, Any]:
+    def _read(self, line: str) -> tuple[Mapping[str, Any], str | None]:
+        """What a line adds to the answer, and why the answer ends there, if it does."""
         field, _, data = line.partition(":")
-        if field != "data" or data.strip() == "[DONE]":
-            return {}
+        if field != "data":
+            return {}, None
+        if data.strip() == "[DONE]":
+            return {}, "stop"
         event = json.loads(data)
         if "error" in event:
-            raise ServerError(f"{self._name} failed: {event['error']!r:.300}")
-        return event["choices"][0]["delta"] if event["choices"] else {}
+            raise ServerError(f"{self._name} failed: {self._quote(event['error'])}")
+        if not event["choices"]:
+            return {}, None
+        return event["choices"][0]["delta"], event["choices"][0].get("finish_reason")
 
     async def _check(self, response: httpx2.Response) -> None:
         if response.status_code in (401, 403):
             raise ServerError(f"{self._name} refused the key. Set {KEY_VARIABLE}.")
         if not response.is_success:
             await response.aread()
-            raise ServerError(
-                f"{self._name} answered {response.status_code}: {response.text.strip()!r:.300}"
-            )
+            said = self._quote(response.text.strip())
+            raise ServerError(f"{self._name} answered {response.status_code}: {said}")
+
+    def _quote(self, said: object) -> str:
+        """The endpoint's words go on to our clients, and may repeat its key."""
+        return (repr(said).replace(self._key, "[hidden]") if self._key else repr(said))[:300]
 
     @contextmanager
     def _errors(self) -> Generator[None]:
@@ -117,10 +130,11 @@ class RemoteChat:
             raise ServerError(f"{self._name} does not speak OpenAI's chat protocol.") from error
 
 
-def _checked(prompt: Prompt, name: str, arguments: str) -> Call | None:
+def _checked(prompt: Prompt, name: str, arguments: str, *, whole: bool) -> Call | None:
     """The call, if it is to a declared tool and has an object for its arguments."""
     try:
-        args = json.loads(arguments or "{}")
+        # In an answer that was cut, no arguments may mean that they had not begun.
+        args = json.loads(arguments or ("{}" if whole else ""))
     except ValueError:
         args = None
     if type(args) is dict and any(tool.name == name for tool in prompt.tools):

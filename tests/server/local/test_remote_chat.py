@@ -19,6 +19,7 @@ class Endpoint:
     def __init__(self):
         self.models = ["qwen3:latest", "llama3.2:1b"]
         self.status, self.deltas, self.endless = 200, [], False
+        self.ending = "data: [DONE]\n\n"
         self.hung_up = threading.Event()
 
     def __call__(self, request):
@@ -36,7 +37,7 @@ class Endpoint:
             request.rfile.read()
             self.hung_up.set()
         else:
-            request.wfile.write(b"data: [DONE]\n\n")
+            request.wfile.write(self.ending.encode())
 
 
 @pytest.fixture
@@ -72,6 +73,25 @@ async def test_an_undeclared_or_malformed_call_is_not_passed_on(endpoint, caplog
     endpoint.deltas = [call_part(name=name, arguments=args)]
     assert await reply(endpoint) == [f" {APOLOGY}"]
     assert name in caplog.text
+
+
+def finish(reason):
+    return f"data: {json.dumps({'choices': [{'delta': {}, 'finish_reason': reason}]})}\n\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "made"),
+    [
+        ("data: [DONE]\n\n", True),
+        (finish("tool_calls"), True),
+        (finish("length") + "data: [DONE]\n\n", False),
+        ("", False),
+    ],
+    ids=["done", "finished", "out of tokens", "hung up"],
+)
+async def test_a_call_that_was_cut_before_its_arguments_is_not_made(endpoint, ending, made):
+    endpoint.deltas, endpoint.ending = [call_part(name="weather", arguments="")], ending
+    assert await reply(endpoint) == [Call("weather", {}) if made else f" {APOLOGY}"]
 
 
 async def test_a_late_result_is_sent_next_to_its_call(endpoint):
@@ -113,6 +133,22 @@ async def test_a_refused_key_names_its_variable_and_not_its_value(endpoint, monk
         await reply(endpoint)
     assert endpoint.key == "Bearer sesame"
     assert "sesame" not in str(error.value)
+
+
+@pytest.mark.parametrize("status", [200, 429])
+async def test_a_key_that_the_endpoint_quotes_is_hidden(endpoint, monkeypatch, status):
+    monkeypatch.setenv("ANTIPHON_CHAT_API_KEY", "sesame")
+    endpoint.status, endpoint.ending = status, 'data: {"error": "sesame has no credit"}\n\n'
+    with pytest.raises(ServerError, match="has no credit") as error:
+        await reply(endpoint)
+    assert "sesame" not in str(error.value)
+
+
+async def test_a_key_that_cannot_be_sent_is_not_shown(endpoint, monkeypatch):
+    monkeypatch.setenv("ANTIPHON_CHAT_API_KEY", "sesame\nseed")
+    with pytest.raises(ServerError) as error:
+        await reply(endpoint)
+    assert "sesame" not in str(error.value) and "ANTIPHON_CHAT_API_KEY" in str(error.value)
 
 
 async def test_an_endpoint_that_has_stopped_is_named():
