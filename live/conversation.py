@@ -14,6 +14,7 @@ from .context.memory import Memory
 from .continuity import Continuity
 from .events import PhaseChanged
 from .exchange import Exchange
+from .handle_saver import HandleSaver
 from .link.checkpoints import Checkpoints
 from .link.link import Link
 from .link.notes import Notes
@@ -45,6 +46,7 @@ from .turns.draft import Draft
 from .turns.floor import Floor
 from .turns.replies import Replies
 from .turns.router import Router
+from .turns.seed_reply import SeedReply
 from .turns.transcripts import Transcripts
 from .turns.turn import Outcome, Turn
 
@@ -89,15 +91,17 @@ class Conversation:
         self.speaker = speaker = self._speaker_for(audio)
         self.book = book = Book(bus, speaker, memory.turns, memory.next_turn)
         self.router = router = Router()
+        self.seed_reply = SeedReply(router)
         self.exchange = exchange = Exchange(self)
         saved = memory.handle
         handle = saved.handle if saved and saved.origin == plan.origin and not history else None
-        self.continuity = Continuity(self, archive, saved and saved.handle)
+        self.handle_saver = HandleSaver(self, archive, saved)
+        self.continuity = Continuity(self)
         self.standby = StandbyWatch(self)
         self.switch = Switch(self, toolsets)
         self.checkpoints = checkpoints = Checkpoints(current, bus, handle, book.next_id)
         self.link = link = Link(self.continuity, current, bus, phases, tap, checkpoints)
-        self.notes = notes = Notes(link, self.continuity.notes_overflowed)
+        self.notes = notes = Notes(link)
         self.outbox = outbox = Outbox(link, current, exchange, bus.problem)
         self.stream = stream = Stream(link, bus.problem)
         self.floor = Floor(current, bus, phases, speaker, book, router, outbox, stream, exchange)
@@ -193,7 +197,7 @@ class Conversation:
         if self.link.up and not (self.floor.speaking or self.router.live or self.calls.blocking):
             self.exchange.use_lull()
             self.continuity.hand_over_if_quiet()
-        self.continuity.save_handle()
+        self.handle_saver.save()
         self._end_if_due()
         self.changed.set()
 

@@ -221,13 +221,13 @@ class _Lifetime:
         phases = conversation.phases
         if phases.phase.can_transition_to(Phase.DISCONNECTING):
             phases.move(Phase.DISCONNECTING)
-        conversation.continuity.closing()
+        conversation.handle_saver.closing()
         conversation.calls.dispatcher.begin_closing()
         conversation.end_open_turns("the session ended")
         summary = asyncio.create_task(conversation.keeper.compactor.aclose(), name="the summary")
         calls = asyncio.create_task(conversation.calls.dispatcher.aclose(), name="the tools")
         await self._deadline.wait([*tasks, summary, calls], sparing=2.5)
-        conversation.continuity.save_handle()  # the server may have given one more as it hung up
+        conversation.handle_saver.save()  # the server may have given one more as it hung up
         if phases.phase is not Phase.DISCONNECTED:
             phases.move(Phase.DISCONNECTED)
 

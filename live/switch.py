@@ -53,7 +53,7 @@ class Switch:
         if between_turns and keeper.switch_due and (link.up or link.setting_up):
             link.restart(keeper.switch_due)
         held = bool(self._waiting or keeper.switch_due or keeper.compactor.blocks_input)
-        opening = parts.continuity.awaits_opening_reply
+        opening = parts.seed_reply.awaited
         parts.outbox.hold(held or opening)
         parts.stream.hold((held and between_turns) or opening)
 

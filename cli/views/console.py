@@ -1,5 +1,6 @@
 """Shows a conversation line by line, and takes typed turns and answers from standard input."""
 
+import sys
 import threading
 from collections import deque
 from contextlib import suppress
@@ -93,5 +94,5 @@ class LineConsole:
         with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as stdin:
             line = stdin.readline()
         self._conversation.updates.put(
-            Typed(line.decode(errors="replace").strip() if line else None)
+            Typed(line.decode(sys.stdin.encoding, "replace").strip() if line else None)
         )

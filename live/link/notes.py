@@ -1,6 +1,6 @@
 """What the model is told without drawing a reply, kept until the server evidently has it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 
 from ..errors import ConfigurationError
 from .link import Link
@@ -9,18 +9,18 @@ MAX_NOTES = 1000
 
 
 class Notes:
-    def __init__(self, link: Link, too_many: Callable[[], None]) -> None:
-        """`too_many` is called when a note is let go that the next connection may lack."""
+    def __init__(self, link: Link) -> None:
+        self.overflowed = False
+        """A note has been let go that the next connection may lack, unless it is seeded."""
         self.fresh = False
         """Some note has never been sent. One that is only being repeated can wait for input."""
         self._link = link
-        self._too_many = too_many
         self._waiting: dict[Hashable, bytes] = {}
         self._in_doubt: dict[Hashable, tuple[bytes, int]] = {}
         """Each with the id of the turn whose answer will show that it has arrived."""
 
     def __bool__(self) -> bool:
-        return bool(self._waiting or self._in_doubt)
+        return bool(self._waiting or self._in_doubt or self.overflowed)
 
     def check_room(self) -> None:
         if len(self._waiting) >= MAX_NOTES:
@@ -48,13 +48,12 @@ class Notes:
         if self._link.up:
             for frame in self._waiting.values():
                 self._link.send(frame)
-            self.seeded(before_turn)
+            self._sent(before_turn)
 
     def seeded(self, before_turn: int) -> None:
         """A fresh connection has been told them all, but may yet be given up for the old one."""
-        waiting, self._waiting, self.fresh = self._waiting, {}, False
-        for key, frame in waiting.items():
-            self._doubt(key, frame, before_turn)
+        self._sent(before_turn)
+        self.overflowed = False
 
     def taken_in(self, turn_id: int) -> None:
         self._in_doubt = {key: sent for key, sent in self._in_doubt.items() if sent[1] > turn_id}
@@ -66,8 +65,13 @@ class Notes:
     def clear(self) -> None:
         self._waiting, self._in_doubt, self.fresh = {}, {}, False
 
+    def _sent(self, before_turn: int) -> None:
+        waiting, self._waiting, self.fresh = self._waiting, {}, False
+        for key, frame in waiting.items():
+            self._doubt(key, frame, before_turn)
+
     def _doubt(self, key: Hashable, frame: bytes, before_turn: int) -> None:
         self._in_doubt[key] = frame, before_turn
         if len(self._in_doubt) > MAX_NOTES:
             del self._in_doubt[next(iter(self._in_doubt))]
-            self._too_many()
+            self.overflowed = True

@@ -48,7 +48,7 @@ class _Delivery:
     answer: Answer | None = None
     sent_at: float | None = None
     passed_over: bool = False
-    """The model has had time to react, so it need not. But only a reply shows that it has it."""
+    """The model need not react to it any more. But only a reply shows that it has it."""
 
     @property
     def awaits_reaction(self) -> bool:
@@ -114,6 +114,8 @@ class Results:
         if answer.final:
             delivery.answer = answer
             self._deliver(delivery)
+            if answer.call.reused_from:
+                self._hush_earlier_calls(answer.call)
         elif delivery.known is _Known.OPEN and profile.tool_progress and profile.tool_scheduling:
             self._send(answer)
 
@@ -215,6 +217,12 @@ class Results:
             self._send(delivery.answer)
             if delivery.known is _Known.OPEN:
                 self._watcher.result_sent(delivery.turn, delivery.answer)
+
+    def _hush_earlier_calls(self, repeat: ToolCall) -> None:
+        """The model reacts to the repeat. Prompted with the result again, it might call anew."""
+        for id, delivery in self._deliveries.items():
+            origin = (delivery.answer and delivery.answer.call.reused_from) or id
+            delivery.passed_over |= origin == repeat.reused_from and id != repeat.id
 
     def _send(self, answer: Answer) -> None:
         self._note_id(answer.call.id)

@@ -61,7 +61,7 @@ class Floor:
         sent_again = (turn for turn in self._stream.unanswered if not turn.utterances)
         turn = next(sent_again, None) or (self._paused_turn() if self.speech_interrupts else None)
         if turn:
-            self._drop_early_reply(turn)
+            self.drop_early_reply(turn)
         else:
             turn = self._begin(interrupting=self.speech_interrupts)
         self.speaking = turn
@@ -128,6 +128,16 @@ class Floor:
             response.discarded = True
         self._silence(also=in_mid_speech)
 
+    def drop_early_reply(self, turn: Draft) -> None:
+        """What has come for this turn is not its answer."""
+        for response in self._router.live:
+            if response.turn is turn:
+                response.turn, response.discarded = None, True
+        if turn.text:
+            self._bus.emit(TranscriptWithdrawn("model", at=self._bus.now(), turn_id=turn.id))
+        turn.forget_reply()
+        self.cut()
+
     def stop_playing(self, turn: Draft) -> None:
         """The server has interrupted this turn. A newer one that is playing is left alone."""
         if turn.hearing.is_unfinished(self._speaker.heard):
@@ -168,12 +178,3 @@ class Floor:
         reply_to_come = response and (turn.audio_bytes or not response.ended)
         brief = self._bus.now() < (turn.timing.speech_ended or 0) + LONGEST_PAUSE
         return turn if (reply_to_come and brief) or self._outbox.is_waiting(turn) else None
-
-    def _drop_early_reply(self, turn: Draft) -> None:
-        for response in self._router.live:
-            if response.turn is turn:
-                response.turn, response.discarded = None, True
-        if turn.text:
-            self._bus.emit(TranscriptWithdrawn("model", at=self._bus.now(), turn_id=turn.id))
-        turn.forget_reply()
-        self.cut()

@@ -1,5 +1,6 @@
 """The model's side of a turn: applies each server message to the turn that it is about."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
@@ -27,7 +28,7 @@ from ..speaker import AssumedSpeaker, Speaker
 from .book import Book
 from .draft import Draft
 from .floor import Floor
-from .router import CONTENT, Response, Router
+from .router import CONTENT, CROSSING, Response, Router
 from .scripts import breaks_off
 
 TURN_COMPLETE_WAIT = 3.0
@@ -64,6 +65,8 @@ class Replies:
         self._router = router
         self._floor = floor
         self._overflowed: Draft | None = None
+        self._reaction_possible_until = -math.inf
+        """The model speaks of a background result when it likes, also as our input goes out."""
 
     def receive(self, part: ReplyPart, now: float) -> None:
         for response, routed in self._router.route(part, now):
@@ -74,6 +77,8 @@ class Replies:
         profile, now = self._plan().profile, self._bus.now()
         turn.closed = False
         silent = answer.scheduling == "silent" and profile.tool_scheduling
+        if answer.call.background and not silent:
+            self._reaction_possible_until = now + profile.reply_timeout
         if silent or turn.overtaken or turn is self._floor.speaking:
             return
         # A model that has no blocking mode says with `turnComplete` whether more is to come.
@@ -221,6 +226,13 @@ class Replies:
         response.plays_until = now
         if (turn := response.turn) is None:
             return
+        if self._was_an_earlier_reaction(response, turn, now):
+            timing = replace(turn.timing, first_audio_received=None, first_audio_played=None)
+            self._floor.drop_early_reply(turn)
+            turn.timing = timing
+            self._router.overtake(now)
+            self._router.expect(turn, now, optional=response.optional)
+            return
         if self._floor.hears_noise:
             turn.spared = True
             self._end_audio(played_out=False)
@@ -230,6 +242,12 @@ class Replies:
         self._floor.stop_playing(turn)
         if cut_short:
             self._floor.mark_interrupted(turn)
+
+    def _was_an_earlier_reaction(self, response: Response, turn: Draft, now: float) -> bool:
+        """Then it is this turn's own input that has interrupted it, and the reply is yet to come."""
+        crossed = turn.timing.sent is not None and now < turn.timing.sent + CROSSING
+        unused = response.live and response.spoke and not turn.calls
+        return crossed and unused and now < self._reaction_possible_until
 
     def _complete(self, response: Response, message: TurnComplete, now: float) -> None:
         turn = response.turn

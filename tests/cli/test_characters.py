@@ -1,9 +1,11 @@
 """No command fails on a character, whatever its output's encoding."""
 
+from subprocess import PIPE
+
 import pytest
 
 from antiphon.live import Agent, Store, connect
-from support.command import antiphon
+from support.command import antiphon, python
 
 WORDS = "你好"
 ESCAPED = r"\u4f60\u597d"
@@ -21,6 +23,19 @@ async def test_talk_escapes_what_its_output_lacks(scripted_server, tmp_path, nar
     result = await antiphon(*talk, "--store", tmp_path / WORDS, env=narrow)
     assert result.status == 0, result.err
     assert ESCAPED in result.out and ESCAPED in result.err
+
+
+async def test_a_typed_line_is_read_in_the_inputs_encoding(scripted_server):
+    without_devices = (
+        "import runpy, antiphon.audio as audio\n"
+        "audio.DeviceAudio = lambda *_: audio.FileAudio()\n"
+        "runpy.run_module('antiphon.cli', run_name='__main__')"
+    )
+    talk = "-c", without_devices, "talk", "--url", scripted_server.url
+    async with python(*talk, stdin=PIPE, env={"PYTHONIOENCODING": "cp1252"}) as child:
+        child.process.stdin.write("Zürich\n".encode("cp1252"))
+        await scripted_server.wait_until(lambda: scripted_server.prompts, timeout=30)
+    assert scripted_server.prompts[0].history[-1].text == "Zürich"
 
 
 async def test_so_do_the_commands_that_look_back(scripted_server, tmp_path, narrow):

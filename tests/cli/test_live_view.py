@@ -9,7 +9,7 @@ from antiphon.audio import FileAudio
 from antiphon.cli.conversation import Conversation
 from antiphon.cli.views import widgets
 from antiphon.cli.views.live import LiveView
-from antiphon.live import Agent, Turn, TurnCompleted, connect
+from antiphon.live import Agent, TranscriptWithdrawn, Turn, TurnCompleted, UserTranscript, connect
 from antiphon.tools import tool
 from support.command import write_wav
 from support.speech import speech
@@ -105,6 +105,15 @@ async def test_the_unheard_part_of_a_cut_reply_is_struck_through(scripted_server
         turn = screen.conversation.session.turns[0]
         struck = " ".join(s.text for strip in screen.strips for s in strip if s.style.strike)
         assert struck.split() == turn.text.removeprefix(turn.played_text).split() != []
+
+
+async def test_words_that_are_withdrawn_leave_the_screen(scripted_server):
+    async with live_view(scripted_server) as screen:
+        screen.conversation.on_event(UserTranscript("Call Ada", at=0, turn_id=1))
+        await screen.shows("Call Ada")
+        screen.conversation.on_event(TranscriptWithdrawn("user", at=0, turn_id=1))
+        screen.conversation.on_event(UserTranscript("Call Ava", at=0, turn_id=1))
+        await screen.shows("You     Call Ava")
 
 
 async def test_keys_allow_and_refuse_calls(scripted_server):

@@ -7,7 +7,15 @@ from antiphon.cli import conversation as conversation_module
 from antiphon.cli.conversation import Conversation, Question
 from antiphon.cli.terminal import printable
 from antiphon.cli.views.plain import PlainView
-from antiphon.live import Closed, Idle, ModelTranscript, Turn, TurnCompleted, UserTranscript
+from antiphon.live import (
+    Closed,
+    Idle,
+    ModelTranscript,
+    TranscriptWithdrawn,
+    Turn,
+    TurnCompleted,
+    UserTranscript,
+)
 from antiphon.tools import ToolCall
 
 
@@ -26,6 +34,12 @@ def pieces(kind, *texts):
 def test_pieces_join_with_no_space_added():
     events = pieces(UserTranscript, " Go", "od mor", "ning") + pieces(ModelTranscript, "Hi")
     assert shown(*events) == "You    Good morning\nAgent  Hi\n"
+
+
+def test_words_that_are_heard_again_do_not_join_the_first_ones():
+    again = TranscriptWithdrawn("user", at=0, turn_id=1)
+    text = shown(*pieces(UserTranscript, "Call Ada"), again, *pieces(UserTranscript, "Call Ava"))
+    assert text == "You    Call Ada\n       Heard again:\nYou    Call Ava\n"
 
 
 def test_a_cut_reply_says_how_much_was_heard():

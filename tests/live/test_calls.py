@@ -246,3 +246,16 @@ async def test_speech_cancels_an_ordinary_tool_and_not_one_marked_dedupe():
         await peer.send(cancel("plain", "safe"), INTERRUPTED, COMPLETE, *reply("Yes?"))
         await pause(6)
         assert finished == ["safe"] and "safe done" in peer.wire.told
+
+
+@on_virtual_time
+async def test_a_result_that_a_repeat_has_brought_draws_no_second_reply():
+    hotel = Bookings(2)
+    async with talking(hotel.agent) as peer:
+        await book(peer)
+        await peer.wire.drop()
+        await book(peer, "c2")
+        await pause(2)
+        await peer.send(*reply("Booked."))
+        await asyncio.wait_for(peer.session.wait_quiet(), 5)
+        assert (hotel.made, [turn.text for turn in peer.turns]) == ([1], ["", "Booked."])

@@ -247,3 +247,16 @@ async def test_audio_is_kept_for_a_reader_that_has_begun():
         await peer.send(*reply("More.", seconds=30))
     kept = [event async for event in peer.session if event.type == "model_audio"]
     assert sum(len(event.pcm) for event in kept) == 30 * 48_000
+
+
+@on_virtual_time
+async def test_a_word_on_a_background_result_that_crosses_new_input_is_not_its_answer():
+    async with talking(Bookings(5, background=True).agent) as peer:
+        await peer.type("Book a room.")
+        await peer.send(call("c1", "book"), *reply("On it."))
+        await pause(6)
+        await peer.type("What time is it?")
+        await peer.send(words("Your room"), INTERRUPTED, COMPLETE, *reply("Noon."))
+        assert [(turn.user_text, turn.text) for turn in peer.turns[1:]] == [
+            ("What time is it?", "Noon.")
+        ]
