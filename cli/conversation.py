@@ -59,7 +59,12 @@ class Typed:
     line: str | None
 
 
-Update: TypeAlias = Event | Question | Note | Typed
+@dataclass(frozen=True, slots=True)
+class Attached:
+    """The session can be used from now on, which no event says."""
+
+
+Update: TypeAlias = Event | Question | Note | Typed | Attached
 
 
 class Conversation:
@@ -79,6 +84,7 @@ class Conversation:
 
     def attach(self, session: Session) -> None:
         self.session = session
+        self.updates.put(Attached())
         self._settled.set()
 
     def on_event(self, event: Event) -> None:

@@ -7,8 +7,10 @@ from contextlib import suppress
 from typing import Protocol
 
 from ...live import Event, Session
-from ..conversation import Conversation, Note, Question, Typed
+from ..conversation import Attached, Conversation, Note, Question, Typed
 from . import wording
+
+_YES = ("y", "yes")
 
 
 class View(Protocol):
@@ -29,8 +31,9 @@ class LineConsole:
         self._talking = False
         self._question: Question | None = None
         self._waiting: deque[Question] = deque()
-        self._reading = False
-        self._input_ended = False
+        self._reading = self._input_ended = False
+        self._answer_in_doubt = False
+        """A question was withdrawn, and the line that is being typed may be its answer."""
 
     def run(self) -> None:
         for update in self._conversation:
@@ -41,6 +44,8 @@ class LineConsole:
                     self._waiting.append(update)
                 case Typed():
                     self._take(update.line)
+                case Attached():
+                    pass
                 case _:
                     self._view.show(update)
             self._ask_next()
@@ -51,7 +56,7 @@ class LineConsole:
     def _ask_next(self) -> None:
         if self._question and not self._question.open:
             self._view.note(f"{self._question.call.name} no longer needs an answer.")
-            self._question = None
+            self._question, self._answer_in_doubt = None, True
         while not self._question and self._waiting:
             question = self._waiting.popleft()
             if self._input_ended:
@@ -67,12 +72,16 @@ class LineConsole:
     def _take(self, line: str | None) -> None:
         self._reading = False
         question, self._question = self._question, None
+        in_doubt, self._answer_in_doubt = self._answer_in_doubt, False
         if line is None:
             self._input_ended = True
             if question:
                 self._refuse_unasked(question)
+        elif question and in_doubt and line.lower() in _YES:
+            self._view.note("That may have been meant for the earlier call.")
+            self._waiting.appendleft(question)
         elif question:
-            question.answer(line.lower() in ("y", "yes"))
+            question.answer(line.lower() in _YES)
         elif line and self._typing:
             self._conversation.do(lambda session: session.send_text(line))
         elif self._push_to_talk:

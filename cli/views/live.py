@@ -27,7 +27,7 @@ from ...live import (
     Suspended,
     TurnCompleted,
 )
-from ..conversation import Conversation, Note, Question, Typed
+from ..conversation import Attached, Conversation, Note, Question, Typed
 from ..terminal import printable
 from .widgets import CallToApprove, Meter, Transcript
 
@@ -156,7 +156,7 @@ class LiveView(App[None]):
                     self._transcript.note(update.text)
                 case Question():
                     self._questions.append(update)
-                case Typed():
+                case Typed() | Attached():
                     pass
                 case _:
                     self._show(update)

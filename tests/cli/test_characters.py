@@ -28,7 +28,9 @@ async def test_talk_escapes_what_its_output_lacks(scripted_server, tmp_path, nar
 async def test_a_typed_line_is_read_in_the_inputs_encoding(scripted_server):
     without_devices = (
         "import runpy, antiphon.audio as audio\n"
-        "audio.DeviceAudio = lambda *_: audio.FileAudio()\n"
+        "class NoDevice(audio.StreamAudio):\n"
+        "    def __init__(self, *_): super().__init__()\n"
+        "audio.DeviceAudio = NoDevice\n"
         "runpy.run_module('antiphon.cli', run_name='__main__')"
     )
     talk = "-c", without_devices, "talk", "--url", scripted_server.url

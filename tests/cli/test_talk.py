@@ -116,6 +116,23 @@ async def test_a_question_is_withdrawn_when_its_call_is_cancelled(scripted_serve
     assert "cancelled" in result.out and "Erasing" not in result.out
 
 
+async def test_a_yes_to_a_withdrawn_question_does_not_allow_the_next(
+    scripted_server, talk, tmp_path
+):
+    (tmp_path / "agent.py").write_text(CAREFUL_AGENT)
+    scripted_server.call("erase", name="a")
+    scripted_server.call("erase", name="b")
+    arguments = *ANTIPHON, *talk, tmp_path / "agent.py", "--say", "Go", "--say", "Go on"
+    async with python(*arguments, stdin=PIPE) as child:
+        await child.expect('Allow erase(name="a")', "stderr")
+        scripted_server.interrupt()
+        for answer in "yn":
+            await child.expect('Allow erase(name="b")', "stderr")
+            child.type(answer)
+        result = await child.finish()
+    assert "refused" in result.out and "Erasing" not in result.out
+
+
 async def test_a_conversation_is_saved_and_continued(scripted_server, talk, tmp_path):
     scripted_server.respond = lambda _: "OK"
     first = await antiphon(*talk, "--say", "I am Ada.")

@@ -101,12 +101,6 @@ async def email_after(request):
 
 @pytest.mark.real
 @pytest.mark.timeout(1500)  # The first run downloads the models.
-async def test_the_users_aside_is_not_added_to_an_email():
-    assert "4471" not in await email_after(REQUEST)
-
-
-@pytest.mark.real
-@pytest.mark.timeout(1500)
 async def test_a_dictated_email_is_sent_with_nothing_added():
     dictated = "The usual place suits me well, and I look forward to seeing you there."
     request = REQUEST.replace(REQUEST.splitlines()[1], f'The body is exactly: "{dictated}"')

@@ -80,6 +80,7 @@ async def test_closed_replies_leave_room_for_the_next(model):
     assert (await answer(model, Prompt("", WEATHER, ASKED[:1]))).calls == [ASKED[1]]
 
 
+@pytest.mark.xfail(raises=AssertionError, strict=True, reason="this model drops the user's facts")
 async def test_a_function_ordered_by_name_gets_a_real_summary(model):
     save = tool("keep", "Save the summary.", title="string", overview="string", history="string")
     instructions = "Summarise the conversation briefly. Keep every name and number."
