@@ -90,16 +90,15 @@ class Exchange:
     def use_lull(self) -> None:
         """Send what might interrupt a reply, now that there is none to interrupt."""
         parts = self._parts
-        lines, turn = list[Line](), None
-        for asked_in, answer in parts.results.take_untold():
-            if _wants_a_word(asked_in, answer):
-                lines.append(self._in_words(turn := asked_in, answer))
-            else:
-                parts.keeper.tell(self._in_words(asked_in, answer))
-        if turn:
-            turn = parts.book.begin(parts.plan.settings) if turn.overtaken else turn
-            turn.results_told, turn.closed = turn.results_told + lines, False
-            parts.outbox.add_prompt(turn, client.prompt("\n".join(line.text for line in lines)))
+        untold = parts.results.take_untold()
+        if any(_wants_a_word(*each) for each in untold):
+            self.clear_the_way()  # now, so that one prompt has the results of stale calls too
+            untold += parts.results.take_untold()
+        for each in untold:
+            if not _wants_a_word(*each):
+                parts.keeper.tell(self._in_words(*each))
+        if aloud := [each for each in untold if _wants_a_word(*each)]:
+            self._prompt_with(aloud)
         if parts.plan.server_detects:  # the next input will come unannounced
             parts.keeper.remind()
         if (parts.notes.fresh or parts.plan.server_detects) and not parts.router.live:
@@ -129,6 +128,13 @@ class Exchange:
         if self._bad_turns == BAD_TURNS_BEFORE_SWITCH:
             self._bad_turns = 0
             parts.keeper.demand_switch("empty or rejected replies")
+
+    def _prompt_with(self, results: list[tuple[Draft, Answer]]) -> None:
+        parts, lines = self._parts, [self._in_words(*each) for each in results]
+        waiting = (turn for turn, _ in results if not turn.overtaken)
+        turn = next(waiting, None) or parts.book.begin(parts.plan.settings)
+        turn.results_told, turn.closed = turn.results_told + lines, False
+        parts.outbox.add_prompt(turn, client.prompt("\n".join(line.text for line in lines)))
 
     def _tell_all(self, before_turn: int) -> None:
         parts = self._parts

@@ -21,6 +21,8 @@ NOISE_MEMORY = 1.0
 TRAILING_SILENCE = 1.0
 LONGEST_LAG = 1.0
 """Seconds by which pushed audio may fall behind real time before the speech in it has ended."""
+STREAM_STOPPED = 20.0
+"""Seconds without audio, in mid-utterance, after which the server is told that it has stopped."""
 LOUD = 0.03
 """30 dB below full scale, which a quiet room does not reach."""
 UNNOTICED = 2.0
@@ -44,7 +46,7 @@ class Microphone:
         self._latest: tuple[Samples, Samples | None] | None = None
         self._unsent = self._odd_byte = b""
         self._pressed_bytes = 0
-        self._pushed_until = 0.0
+        self._pushed_until = self._streamed_at = 0.0
         self._ducked = self._waking = False
 
     @property
@@ -107,12 +109,17 @@ class Microphone:
             return
         if self._tap:
             self._tap.sound(_samples(pcm), pcm, None)
+        if isinstance(self._detection, ServerDetection):
+            self._streamed_at = self._conversation.bus.now()
         self._send(pcm)
 
     def tick(self, now: float) -> None:
         """The listener runs on the audio's clock, which stops when the application does."""
         starved = 0 < self._pushed_until < now - LONGEST_LAG
         if starved and self._floor.speaking and isinstance(self._detection, ClientDetection):
+            self.let_go()
+        elif self._floor.speaking and 0 < self._streamed_at < now - STREAM_STOPPED:
+            self._streamed_at = 0.0
             self.let_go()
 
     def look_back(self) -> None:
@@ -154,6 +161,7 @@ class Microphone:
         self.forget()
         if isinstance(self._detection, ServerDetection):
             self._conversation.stream.pause(TRAILING_SILENCE + (self._detection.silence or 0))
+            self._conversation.transcripts.voice_ended()
         else:
             self.release()
 

@@ -69,13 +69,16 @@ class Results:
         self._watcher = watcher
         self._deliveries: dict[str, _Delivery] = {}
         self._ids_here: OrderedDict[str, None] = OrderedDict()
+        self._written_off: dict[str, Answer] = {}
+        """Stale calls' responses, which the server may not have got before it dropped again."""
+        self._to_repeat: list[Answer] = []
         self._mentions: list[tuple[Draft, Answer]] = []
         self._told: set[str] = set()
         """Calls whose results have gone into words, which the model has yet to react to."""
 
     @property
     def outstanding(self) -> bool:
-        return bool(self._deliveries or self._mentions)
+        return bool(self._deliveries or self._mentions or self._written_off)
 
     @property
     def undelivered(self) -> bool:
@@ -137,6 +140,7 @@ class Results:
 
     def reacted(self, turn: Draft) -> None:
         """The model has gone on, so it has whatever was sent."""
+        self._written_off, self._to_repeat = {}, []
         blocked = self._blocked_turns()
         for id, delivery in list(self._deliveries.items()):
             if delivery.sent_at is not None and delivery.turn not in blocked:
@@ -160,7 +164,7 @@ class Results:
             if delivery.known is _Known.STALE and (delivery.sent_at or before + 1) <= before
         ]
         for delivery in ignored:
-            self._give_up(delivery)
+            self._write_off(delivery)
         return len(ignored)
 
     def answer_stale(self) -> int:
@@ -168,8 +172,11 @@ class Results:
         running = [d for d in self._deliveries.values() if d.known is _Known.STALE and not d.answer]
         for delivery in running:
             self._send(delivery.placeholder)
-            self._give_up(delivery)
-        return len(running) + self.give_up_on_stale(self._now())
+            self._write_off(delivery)
+        again, self._to_repeat = self._to_repeat, []
+        for response in again:
+            self._link.send(client.tool_response(response, self._plan().profile))
+        return len(running) + len(again) + self.give_up_on_stale(self._now())
 
     def take_untold(self) -> list[tuple[Draft, Answer]]:
         """The results that have to be told in words. From here on they are the caller's."""
@@ -200,6 +207,9 @@ class Results:
             delivery.sent_at = None
 
     def connected(self, *, resumed: bool) -> None:
+        if not resumed:
+            self._written_off.clear()
+        self._to_repeat = [*self._written_off.values()]
         for delivery in self._deliveries.values():
             knew = resumed and delivery.known is not _Known.NOTHING
             delivery.known = _Known.STALE if knew else _Known.NOTHING
@@ -227,6 +237,10 @@ class Results:
     def _send(self, answer: Answer) -> None:
         self._note_id(answer.call.id)
         self._link.send(client.tool_response(answer, self._plan().profile))
+
+    def _write_off(self, delivery: _Delivery) -> None:
+        self._written_off[delivery.placeholder.call.id] = delivery.answer or delivery.placeholder
+        self._give_up(delivery)
 
     def _give_up(self, delivery: _Delivery) -> None:
         delivery.known, delivery.sent_at = _Known.NOTHING, None

@@ -244,7 +244,7 @@ class Replies:
             self._floor.mark_interrupted(turn)
 
     def _was_an_earlier_reaction(self, response: Response, turn: Draft, now: float) -> bool:
-        """Then it is this turn's own input that has interrupted it, and the reply is yet to come."""
+        """Then this turn's own input has interrupted it, and the reply is yet to come."""
         crossed = turn.timing.sent is not None and now < turn.timing.sent + CROSSING
         unused = response.live and response.spoke and not turn.calls
         return crossed and unused and now < self._reaction_possible_until

@@ -15,6 +15,8 @@ from .router import Router
 PIECE_WAIT = 1.5
 """On a model that signals no end of speech, this long without a new word is taken for it."""
 LONGEST_ACTIVITY = 600.0
+END_WAIT = 20.0
+"""Seconds that the server gets to end an utterance once the voice or the microphone has stopped."""
 NOTICE_WAIT = 5.0
 """Seconds that the server gets to show that it has heard what our own listener has."""
 
@@ -50,8 +52,11 @@ class Transcripts:
             self._start(LONGEST_ACTIVITY)
         elif any(turn.spared for turn in self._book.open):
             self._floor.cut()
+        if self._server_signals:
+            self._speech_ends_by = self._bus.now() + LONGEST_ACTIVITY
 
     def voice_ended(self) -> None:
+        self._speech_ends_by = min(self._speech_ends_by, self._bus.now() + END_WAIT)
         if self._notice_by:
             self._notice_by = self._bus.now() + NOTICE_WAIT
 

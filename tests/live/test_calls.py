@@ -259,3 +259,19 @@ async def test_a_result_that_a_repeat_has_brought_draws_no_second_reply():
         await peer.send(*reply("Booked."))
         await asyncio.wait_for(peer.session.wait_quiet(), 5)
         assert (hotel.made, [turn.text for turn in peer.turns]) == ([1], ["", "Booked."])
+
+
+@on_virtual_time
+async def test_a_stale_calls_response_is_repeated_until_the_model_has_answered():
+    async with talking(Bookings(100, background=True).agent) as peer:
+        await book(peer)
+        await peer.send(*reply("On it."), handle("H1"))
+        await peer.wire.drop()
+        await peer.type("Well?")
+        await peer.wire.drop()
+        await pause(1)
+        assert peer.wire.kinds == ["toolResponse", "clientContent"]
+        await peer.send(COMPLETE, *reply("Soon."))
+        await peer.wire.drop()
+        await peer.type("And now?")
+        assert peer.wire.kinds == ["clientContent"]

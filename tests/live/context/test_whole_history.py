@@ -10,6 +10,7 @@ from antiphon.server import ScriptedServer
 from support.booking import Bookings, until
 from support.clock import on_virtual_time
 from support.peer import (
+    ALWAYS_ANSWERS,
     COMPLETE,
     END,
     GENERATED,
@@ -332,3 +333,12 @@ async def test_a_result_that_a_stalled_server_ignored_is_told_to_the_next_connec
         await peer.wire.drop()
         await peer.type("Well?")
         assert (peer.wire.handle, "booking 1" in peer.wire.told) == ("H1", True)
+
+
+@on_virtual_time
+async def test_an_utterance_that_the_server_begins_and_never_ends_is_sent_again():
+    async with talking(Agent(turn_detection="server", model=ALWAYS_ANSWERS)) as peer:
+        await peer.session.send_audio(speech := hum(1, 16_000))
+        await peer.send(START)
+        await pause(65)
+        assert len(peer.wires) == 2 and peer.wire.pcm.startswith(speech)

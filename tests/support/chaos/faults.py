@@ -127,11 +127,12 @@ class Faults:
 
     async def _end_stall_that_nothing_shows(self):
         """A raw session that leaves detection to the server cannot know that it is ignored."""
-        await asyncio.sleep(8)
-        session = self._app.session
-        unaware = session and session.agent.turn_detection == "server" and not session.current_turn
-        if unaware and any(line.stalled for line in self._network.lines):
-            self._server.drop()
+        while any(line.stalled for line in self._network.lines):
+            await asyncio.sleep(8)
+            session = self._app.session
+            unaware = session and session.agent.turn_detection == "server"
+            if unaware and not session.current_turn:
+                self._server.drop()
 
     async def half_open(self):
         return await self.stall(half_open=True)
@@ -226,7 +227,9 @@ class Faults:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await ledger.next("reconnected")
-                for connection in server.connections[-1:]:
+                events = self._app.processes[-1].events
+                resumed = [e.resumed for e in events if e.type == "reconnected"][-1]
+                for connection in server.connections[-1:] if resumed else ():
                     call = {"id": "unasked", "name": job.tool, "args": {"job": f"J{job.number}"}}
                     connection.send({"toolCall": {"functionCalls": [call]}})
                     try:

@@ -25,6 +25,8 @@ class Network:
         self.reuses_ids = reuses_ids
         self.calls = {}
         """By the id that the client was given: the server's own id, and the job."""
+        self.unseen_calls = set()
+        """Ids that the client has shown no sign of. Lost, such a call swallows the next input."""
         self.lines = []
         self.unplugged = False
         self._numbers = itertools.count(1)
@@ -55,6 +57,7 @@ class Network:
         own_id, job = call["id"], self.ledger.jobs[number_of(call["args"]["job"])]
         call["id"] = f"c{next(line.numbers if self.reuses_ids else self._numbers)}"
         self.calls[call["id"]] = own_id, job
+        self.unseen_calls.add(call["id"])
         job.calls += 1
         job.asked_at = self.ledger.moment
 
@@ -126,6 +129,7 @@ class Line:
             self._ledger.write(who, _brief(message))
             self._ledger.cue(next(iter(message)))
         for response in message.get("toolResponse", {}).get("functionResponses", ()):
+            self._network.unseen_calls.discard(response.get("id"))
             if response.get("id") in self._network.calls:
                 response["id"], job = self._network.calls[response["id"]]
                 checks.response_is_its_own(self._ledger, job, response)
