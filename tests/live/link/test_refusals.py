@@ -1,5 +1,6 @@
 """Closes that another try does not cure."""
 
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -50,7 +51,7 @@ async def test_spent_credits_are_not_forgotten_on_a_connection_that_is_fine_unti
             await pause(20)
             await peer.wire.drop(*LASTING[0])
         with pytest.raises(LinkError, match="credits"):
-            await peer.session.wait_closed()
+            await asyncio.wait_for(peer.session.wait_closed(), 60)
         assert [wire.handle for wire in peer.wires] == [None, "H1", "H1", "H1"]
 
 
