@@ -48,7 +48,8 @@ class User:
         if not (self.interlude and job and job.tool in ("book", "send") and job.runs):
             return
         await self._within_patience(session.wait_quiet(), "the session never fell quiet")
-        if self._ledger.now - job.runs[0].began_at < 60:
+        just_heard = self._ledger.heard[-1:] == [f"G{job.runs[-1].result[1:]}"]
+        if just_heard and self._ledger.now - job.runs[0].began_at < 60:
             interlude, self.interlude = self.interlude, None
             await interlude(job)
             await asyncio.sleep(0.2)
