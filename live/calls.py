@@ -3,6 +3,7 @@
 import traceback
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from ..tools import Approver, CallStatus, ToolCall
@@ -63,21 +64,25 @@ class Calls:
 
     def remember(self, memory: Memory) -> None:
         """Take in an earlier process's calls, and work out which results the model went on from."""
-        self.dispatcher.tools = self._plan().tools
-        self.dispatcher.remember(memory.calls)
+        self.dispatcher.earlier.remember(memory.calls)
         effects, untaken = self.dispatcher.effects, list[ToolCall]()
         for turn in memory.turns:
             if turn.text and turn.user_text:
                 effects.user_moved_on(turn.id)
-            untaken += turn.tool_calls
-            if turn.text and turn.outcome == "answered" and not turn.interrupted:
-                late = [c for c in untaken if (c.ended_at or 0) > (turn.completed_at or 0)]
-                for call in untaken:
-                    if call not in late:
-                        effects.got(call.id, turn.id)
-                untaken = late
+            whole = turn.text and turn.outcome == "answered" and not turn.interrupted
+            waiting, untaken = [*untaken, *turn.tool_calls], []
+            for call in waiting:
+                if call.taken_up or (whole and (call.ended_at or 0) <= (turn.completed_at or 0)):
+                    effects.got(call.id, turn.id)
+                else:
+                    untaken.append(call)
         self._results.told(call.id for call in (*untaken, *memory.loose_calls))
         effects.doubt_all()
+
+    def taken_up(self, call_id: str, turn: Draft) -> None:
+        self.dispatcher.effects.got(call_id, turn.id)
+        if call := turn.calls.get(call_id):
+            turn.calls[call_id] = replace(call, taken_up=True)
 
     def is_echo(self, request: FunctionCall) -> bool:
         """Whether the server expects nothing of a call: it has just made it, or cancelled it."""
@@ -95,7 +100,9 @@ class Calls:
             return
         self.dispatcher.tools = self._plan().tools if turn.tools is None else turn.tools
         refusal = _INTERRUPTED if unwanted else None
-        if call := self.dispatcher.submit(request.id, request.name, request.args, turn.id, refusal):
+        if call := self.dispatcher.submit(
+            request.id, request.name, request.args, turn.id, refusal, unprompted=turn.unprompted
+        ):
             self._results.asked(turn, call, request.id)
             self._turns[call.id] = turn
             turn.background_until = self._bus.now() + self._plan().profile.decline_timeout

@@ -116,7 +116,7 @@ class Continuity:
         if not link.up:
             return
         parts.results.tick(now)
-        parts.seed_reply.tick(now)
+        parts.seed_reply.tick(now, input_waits=bool(parts.book.open or parts.stream.waiting))
         self._stalls.tick(now)
         if link.leave_by is not None and now >= link.leave_by:
             link.restart("the server is about to close the connection")

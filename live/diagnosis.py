@@ -61,7 +61,10 @@ class Diagnosis:
         if cause is Cause.EXPIRED and not retries.renewable:
             return self.step_back(failure)  # a token may be good for resuming, and for no more
         refused = cause in _REFUSED and (failure.stage == "setup" or retries.refusals > 0)
-        return (refused or cause in (Cause.QUOTA, Cause.DENIED)) and parts.switch.undo(failure)
+        denied = cause in (Cause.QUOTA, Cause.DENIED)
+        if (undone := (refused or denied) and parts.switch.undo(failure)) and denied:
+            retries.denied()
+        return undone
 
     def _without_marks(self, failure: LinkError) -> Cause:
         parts = self._parts

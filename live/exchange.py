@@ -58,17 +58,24 @@ class Exchange:
         self._parts.replies.expect_reaction(turn, answer)
 
     def result_taken(self, call_id: str, turn: Draft) -> None:
-        self._parts.calls.dispatcher.effects.got(call_id, turn.id)
+        self._parts.calls.taken_up(call_id, turn)
 
     def answering(self, turn: Draft) -> None:
         parts = self._parts
+        # A server that signals no speech may answer it before it has transcribed it.
+        spoken = turn.utterances or (turn.maybe_spoken and parts.microphone.heard_a_voice)
+        parts.microphone.voice_answered()
+        if not (spoken or turn.user_text or parts.link.retries.had_input):
+            turn.unprompted = True
+        elif spoken:
+            parts.link.retries.input_sent()
         parts.notes.taken_in(turn.id)
         parts.checkpoints.answered()
         parts.switch.answered(turn)
         parts.outbox.answered(turn)
         parts.stream.answered(turn)
         parts.results.reacted(turn)
-        if turn.utterances or turn.user_text:
+        if spoken or turn.user_text:
             parts.calls.dispatcher.effects.user_moved_on(turn.id)
         parts.link.retries.answered()
 

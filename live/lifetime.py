@@ -128,9 +128,13 @@ class _Lifetime:
             if opening.done():
                 self._conversation = conversation = opening.result()
                 await self._converse(conversation)
-                reason = conversation.outcome.result()
-        except Exception as error:
-            self._failure = error
+                # Not raised here: its traceback shows how far the application has let it go.
+                if isinstance(error := conversation.outcome.exception(), Exception):
+                    self._failure = error
+                else:
+                    reason = conversation.outcome.result()
+        except Exception as fault:
+            self._failure = fault
         finally:
             opening.cancel()
             await self._resources.close(self._deadline, sparing=1.0)

@@ -48,6 +48,8 @@ class Microphone:
         self._pressed_bytes = 0
         self._pushed_until = self._streamed_at = 0.0
         self._ducked = self._waking = False
+        self._voice_heard: bool | None = None
+        """None while no listener hears the stream."""
 
     @property
     def playback(self) -> "Playback":
@@ -57,6 +59,17 @@ class Microphone:
     def levels(self) -> tuple[float, float]:
         mic, played = self._latest or (None, None)
         return (0.0 if self.muted else _level(mic)), _level(played)
+
+    @property
+    def heard_a_voice(self) -> bool:
+        """With server detection, since the last answer. With no listener, any sound may be one."""
+        if self._voice_heard is None:
+            return self._conversation.stream.holds_sound
+        return self._voice_heard
+
+    def voice_answered(self) -> None:
+        if self._voice_heard:
+            self._voice_heard = False
 
     def prepare(self) -> "Listener":
         """Load the detectors. A raw session that leaves detection to others never needs them."""
@@ -91,6 +104,7 @@ class Microphone:
             self._wake_on_speech(heard.cues)
         else:
             self._gather(heard.clean)
+            self._voice_heard = self._voice_heard or any(type(c) is SpeechStart for c in heard.cues)
             for cue in heard.cues:
                 self._advise(cue)
 
@@ -220,6 +234,7 @@ class Microphone:
         """The utterance that wakes comes whole from the cues. The stream takes over after it."""
         for cue in cues:
             if isinstance(cue, SpeechStart):
+                self._voice_heard = None if self._voice_heard is None else True
                 self._conversation.user_acted()
             if isinstance(cue, SpeechStart | Speech):
                 self._gather(cue.pcm)

@@ -47,3 +47,5 @@ class ToolCall:
     """The call has ended, but its function has not, and may yet take effect."""
     ended_at: float | None = None
     """Unix time at which the function returned or raised."""
+    taken_up: bool = field(default=False, compare=False)
+    """On a turn's record: the model went on from the result before the turn ended."""

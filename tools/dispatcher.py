@@ -6,7 +6,6 @@ and does nothing for a call that has already left.
 """
 
 import asyncio
-import math
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -16,9 +15,10 @@ from typing import Any, Protocol
 from .approval import Approvals, Approver
 from .call import CallStatus, ToolCall
 from .definition import AnyTool
+from .earlier import EarlierCalls
 from .errors import ToolError
-from .ledger import REUSE_SECONDS, Answer, CallIds, Effect, Effects
-from .outcome import UNSENDABLE, Outcome, raised
+from .ledger import Answer, CallIds, Effect, Effects
+from .outcome import Outcome, raised
 from .run import MAX_PROGRESS, Run, start_soon
 from .threads import DaemonThreads
 
@@ -29,10 +29,6 @@ STOP_TIMEOUT = 1.0
 FINISH_TIMEOUT = 2.0
 """Seconds that a `dedupe` function gets to return once the session is closing."""
 
-_UNKNOWN_OUTCOME = (
-    "The application stopped during this call, so whether it took effect is unknown."
-    " It was not run again. Tell the user."
-)
 _ASKED_BEFORE = "This very call was made before, and was not run again. Its outcome is unknown."
 
 
@@ -54,6 +50,7 @@ class _OpenCall:
     call: ToolCall
     wire_id: str | None
     tool: AnyTool | None
+    unprompted: bool
     run: Run | None = None
     in_doubt: bool = False
     task: asyncio.Task[None] = field(init=False)
@@ -71,9 +68,10 @@ class Dispatcher:
         """`on_record` is awaited before a function starts, so that no crash can hide its run."""
         self.tools: Mapping[str, AnyTool] = {}
         """May be replaced at any time. A call keeps the tool that it was submitted to."""
-        self._now = asyncio.get_running_loop().time
+        now = asyncio.get_running_loop().time
         self.ids = CallIds()
-        self.effects = Effects(self._now)
+        self.effects = Effects(now)
+        self.earlier = EarlierCalls(self.ids, self.effects, now)
         self._host = host
         self._approve = approve
         self._state = state
@@ -86,9 +84,6 @@ class Dispatcher:
         self._open: dict[str, _OpenCall] = {}
         self._running: set[Run] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unknown: set[str] = set()
-        """The fingerprints of calls that an earlier process left unfinished."""
-        self._unknown_until = -math.inf
         self._reported: set[tuple[str, str]] = set()
         self._resets = 0
 
@@ -99,15 +94,20 @@ class Dispatcher:
         args: Mapping[str, Any],
         turn_id: int,
         refusal: str | None = None,
+        *,
+        unprompted: bool = False,
     ) -> ToolCall | None:
-        """Take a call, or return None for one seen before. Nothing runs until the loop does."""
+        """Take a call, or return None for one seen before. Nothing runs until the loop does.
+
+        An `unprompted` call follows no input, so if it is a repeat, it cannot be a new wish.
+        """
         id = self.ids.identify(wire_id, name, args) if wire_id else f"local-{os.urandom(8).hex()}"
         if id in self.ids or id in self._open:
             return None
         tool = self.tools.get(name)
         call = ToolCall(id, name, args, background=bool(tool and tool.background), turn_id=turn_id)
         self.ids.add(call)
-        entry = self._open[id] = _OpenCall(call, wire_id or None, tool)
+        entry = self._open[id] = _OpenCall(call, wire_id or None, tool, unprompted)
         serving = self._serve(entry, refusal, overloaded=len(self._open) > MAX_OPEN)
         entry.task = start_soon(serving, f"call {name}")
         self._tasks.add(entry.task)
@@ -137,37 +137,12 @@ class Dispatcher:
         self._approvals = Approvals(self._approve, self._threads)
         self.ids.forget_answers()
         self.effects.clear()
-        self._unknown.clear()
+        self.earlier.clear()
         self._resets += 1
 
     def hear(self, turn_id: int, text: str) -> None:
         """All of the user's own words so far in a turn."""
         self._approvals.hear(turn_id, text)
-
-    def remember(self, calls: Iterable[ToolCall]) -> None:
-        """Take in the calls of an earlier process, oldest first."""
-        for call in calls:
-            self.ids.add(call)
-            unknown = call.status is CallStatus.UNKNOWN or not call.status.finished
-            outcome = Outcome(error=_UNKNOWN_OUTCOME) if unknown else _stored_outcome(call)
-            if call.status is not CallStatus.CANCELLED or outcome.returned:
-                scheduling = "when_idle" if call.background else None
-                self.ids.keep(Answer(call, call.id, outcome.response, scheduling=scheduling))
-            if not ((tool := self.tools.get(call.name)) and (unknown or outcome.returned)):
-                continue
-            fingerprint = tool.fingerprint(call.args)
-            if unknown:
-                self._unknown.add(fingerprint)
-                continue
-            self._unknown.discard(fingerprint)
-            if call.reused_from and (shared := self.effects.for_repeat(fingerprint)):
-                self.effects.claim(shared, call.id)
-            else:
-                ended = self._now() - max(0.0, time.time() - (call.ended_at or math.inf))
-                self.effects.add(Effect(call.id, fingerprint, tool.dedupe, outcome, ended))
-            if call.finished_anyway:
-                self.effects.withhold(call.id)
-        self._unknown_until = self._now() + REUSE_SECONDS
 
     def answer_again(self, call: ToolCall, wire_id: str) -> Answer:
         """For a server that asks again for a call that has ended."""
@@ -210,10 +185,10 @@ class Dispatcher:
                 raise ToolError(f"Not run: {MAX_OPEN} calls are open already.")
             arguments = tool.signature.validate(call.args)
             fingerprint = tool.fingerprint(call.args)
+            self.earlier.adopt(tool)
             if await self._joined(entry, fingerprint):  # no new effect, so nothing to approve
                 return
-            if fingerprint in self._unknown and self._now() < self._unknown_until:
-                raise ToolError(_UNKNOWN_OUTCOME)
+            self.earlier.check_known(fingerprint)
             if tool.confirm and (refused := await self._approvals.refusal(call, fingerprint)):
                 self._finish(entry, CallStatus.REFUSED, refused)
             elif call.id in self._open:  # an approver may have swallowed the cancellation
@@ -231,7 +206,7 @@ class Dispatcher:
 
     async def _joined(self, entry: _OpenCall, fingerprint: str) -> bool:
         """Answer a call from an earlier run, if it is a repeat of one."""
-        effect = self.effects.for_repeat(fingerprint)
+        effect = self.effects.for_repeat(fingerprint, unprompted=entry.unprompted)
         if effect and isinstance(run := effect.work, Run) and run.cancelled:
             # It may yet give way, and leave the work to this call.
             await asyncio.wait([run.task], timeout=run.tool.timeout)
@@ -368,9 +343,3 @@ class Dispatcher:
         if (code, run.tool.name) not in self._reported:
             self._reported.add((code, run.tool.name))
             self._host.problem(code, f"Tool {run.tool.name!r} {what}.")
-
-
-def _stored_outcome(call: ToolCall) -> Outcome:
-    if call.finished_anyway or call.status is CallStatus.COMPLETED:
-        return Outcome(call.result, returned=True)
-    return Outcome(error=call.error, returned=(call.error or "").startswith(UNSENDABLE))

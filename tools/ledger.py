@@ -125,23 +125,31 @@ class Effects:
         self._alike: dict[str, list[Effect]] = {}
 
     def add(self, effect: Effect) -> None:
-        effect.latest = effect.origin
-        self._by_call[effect.origin] = effect
-        self._alike.setdefault(effect.fingerprint, []).append(effect)
+        self._list(effect, effect.origin)
         if len(self._by_call) > MAX_EFFECTS:
             self.forget(next(e for e in self._by_call.values() if e.ended < math.inf))
 
-    def for_repeat(self, fingerprint: str) -> Effect | None:
+    def identify(self, effect: Effect, fingerprint: str, *, dedupe: bool) -> None:
+        """For one that was added before its tool was known."""
+        if self._by_call.get(effect.latest) is effect:
+            self._unlist(effect)
+            effect.fingerprint, effect.dedupe = fingerprint, dedupe
+            self._alike.setdefault(fingerprint, []).append(effect)
+
+    def for_repeat(self, fingerprint: str, *, unprompted: bool) -> Effect | None:
         """What a call with this fingerprint gets in place of a run of its own."""
-        alike = self._alike.get(fingerprint, ())
-        return next((each for each in alike if each.in_doubt or self._is_fresh(each)), None)
+        for effect in self._alike.get(fingerprint, ()):
+            age = self._now() - effect.ended
+            doubted = (effect.in_doubt or unprompted) and age < DOUBT_SECONDS
+            if doubted or (effect.dedupe and age < REUSE_SECONDS):
+                return effect
+        return None
 
     def claim(self, effect: Effect, call_id: str) -> None:
-        """A repeat will be answered with it, so it is owed to the model no longer."""
-        del self._by_call[effect.latest]
-        self._by_call[call_id] = effect
-        effect.latest, effect.got_in = call_id, math.inf
-        effect.in_doubt = effect.withheld = effect.settled = False
+        """A repeat will be answered with it. Of several alike, the next repeat gets another."""
+        self.forget(effect)
+        self._list(effect, call_id)
+        effect.got_in, effect.withheld, effect.settled = math.inf, False, False
 
     def ended(self, effect: Effect, outcome: Outcome, *, reusable: bool) -> None:
         effect.work, effect.ended = outcome, self._now()
@@ -171,23 +179,29 @@ class Effects:
             # A model that was only told of a withheld result may still ask for it. But once
             # something else has been done, as in "on, off, on", the repeat is meant.
             awaited = effect.withheld and effect is effects[-1] and age < REUSE_SECONDS
-            if age > DOUBT_SECONDS or (effect.got_in < turn_id and not awaited):
+            if effect.got_in < turn_id and not awaited:
                 effect.settled, effect.in_doubt = True, False
-            if effect.settled and not self._is_fresh(effect):
+            has_images = isinstance(effect.work, Outcome) and effect.work.images
+            needless = effect.settled and has_images and not (effect.dedupe and age < REUSE_SECONDS)
+            if needless or age > DOUBT_SECONDS:
                 self.forget(effect)
 
     def forget(self, effect: Effect) -> None:
         if self._by_call.get(effect.latest) is effect:
             del self._by_call[effect.latest]
-            self._alike[effect.fingerprint].remove(effect)
-            if not self._alike[effect.fingerprint]:
-                del self._alike[effect.fingerprint]
+            self._unlist(effect)
 
     def clear(self) -> None:
         self._by_call, self._alike = {}, {}
 
-    def _is_fresh(self, effect: Effect) -> bool:
-        return effect.dedupe and self._now() - effect.ended < REUSE_SECONDS
+    def _list(self, effect: Effect, call_id: str) -> None:
+        effect.latest, self._by_call[call_id] = call_id, effect
+        self._alike.setdefault(effect.fingerprint, []).append(effect)
+
+    def _unlist(self, effect: Effect) -> None:
+        self._alike[effect.fingerprint].remove(effect)
+        if not self._alike[effect.fingerprint]:
+            del self._alike[effect.fingerprint]
 
 
 def _digest(name: str, args: Mapping[str, Any]) -> str:

@@ -113,7 +113,7 @@ class Keeper:
         history.open_window(summary, first_turn)
         lines, _ = history.told_from(SEED, self._known_turns(), plan.room)
         size = plan.fixed_tokens + tokens_in(lines)
-        history.window = replace(history.window, starting_tokens=size)
+        history.window = replace(history.window, starting_tokens=size, reset=reason == "reset")
         self._seed_limit = None
         self.compactor.window_opened()
         self.demand_switch(reason)

@@ -22,6 +22,7 @@ class Window:
     starting_tokens: int = 0
     first_turn: int = 0
     first_note: int = 0
+    reset: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,13 +58,15 @@ class Memory:
     loose_calls: tuple[ToolCall, ...] = ()
     """Calls of a turn that never completed, because the process died in the middle of it."""
     next_turn: int = 1
+    last_reset: int = 0
+    """The id of the first turn since the model was made to forget."""
 
     @property
     def calls(self) -> list[ToolCall]:
-        """Each with a time, which in store format 1 only its turn has."""
+        """Those since the last reset, each with a time: in store format 1, its turn's."""
         dated = (
             replace(call, ended_at=call.ended_at or turn.completed_at)
             for turn in self.turns
             for call in turn.tool_calls
         )
-        return [*dated, *self.loose_calls]
+        return [c for c in (*dated, *self.loose_calls) if (c.turn_id or 0) >= self.last_reset]

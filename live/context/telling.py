@@ -10,6 +10,7 @@ from datetime import datetime
 
 from ...tools import CallStatus, ToolCall
 from ..protocol.client import Line
+from ..turns.substance import has_words
 from ..turns.turn import Turn
 
 _OUTCOMES: Mapping[CallStatus, str] = {
@@ -29,7 +30,8 @@ def lines_of(turn: Turn) -> Iterator[Line]:
         yield Line("user", turn.user_text)
     yield from (note(describe(call)) for call in turn.tool_calls)
     was_read = not (turn.has_audio or turn.interrupted or turn.outcome == "empty")
-    if not rejected and (heard := turn.played_text or (turn.text if was_read else "")):
+    heard = turn.played_text or (turn.text if was_read else "")
+    if heard and not rejected and (turn.outcome != "empty" or has_words(heard)):
         yield Line("model", heard)
 
 

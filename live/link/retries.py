@@ -43,6 +43,9 @@ class Retries:
     def input_sent(self) -> None:
         self.had_input, self._idle_closes = True, 0
 
+    def denied(self) -> None:
+        self._denials += 1
+
     def answered(self) -> None:
         """Only this shows that a denial is over: the service may take setup, and refuse input."""
         self.proven, self._denials = True, 0
@@ -64,8 +67,10 @@ class Retries:
             return Retry(0.0, doze=self._idle_closes > 1)
         if cause is Cause.NO_MARKS:  # which happens once, since the setup has changed
             return Retry(0.0)
+        if cause is Cause.DENIED and resuming and not self.ever_up:
+            return Retry(0.0, drop_handle=True)  # a stored handle may be another key's
         if cause in _LASTING:
-            self._denials += 1
+            self.denied()
             if self._denials > (REFUSALS_RETRIED if self.proven else 0):
                 return None
         doubted = not self.ever_up or (cause is Cause.REFUSED and not self.proven)

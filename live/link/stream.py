@@ -12,6 +12,7 @@ from .tape import MAX_SECONDS, Tape
 
 LOOK_BACK = 10 * INPUT_BYTES_PER_SECOND
 """Kept even with no sign of speech, since not every model gives one."""
+AUDIBLE = 330  # of 32,768: 40 dB below full scale
 CROSSING = 5.0
 """Seconds before the server's last sign of life whose audio it may not have looked at."""
 
@@ -30,6 +31,10 @@ class Stream:
     @property
     def unanswered(self) -> list[Draft]:
         return list(self._unanswered)
+
+    @property
+    def holds_sound(self) -> bool:
+        return max(memoryview(bytes(self._tape)).cast("h")[::7], default=0) > AUDIBLE
 
     @property
     def position(self) -> int:

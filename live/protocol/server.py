@@ -141,7 +141,6 @@ ServerMessage: TypeAlias = (
 _Object: TypeAlias = dict[str, Any]
 _T = TypeVar("_T")
 _NOTHING: _Object = {}
-_CONTROL_TOKEN = re.compile(r"<(?:ctrl|unused)\d+>")
 _VOICE_STARTED = {
     "ACTIVITY_START": True,
     "ACTIVITY_END": False,
@@ -176,13 +175,7 @@ def _part(part: _Object) -> ServerMessage | None:
         return _audio(blob)
     if call := _object(part, "functionCall"):
         return _call(call)
-    return ReplyText(text, written=True) if (text := _words(part)) else None
-
-
-def _words(parent: _Object) -> str:
-    """A model's control tokens can leak into its text, and are no speech."""
-    text, removed = _CONTROL_TOKEN.subn("", _get(parent, "text", ""))
-    return "" if removed and text.isspace() else text
+    return ReplyText(text, written=True) if (text := _get(part, "text", "")) else None
 
 
 def _audio(blob: _Object) -> ServerMessage | None:
@@ -212,9 +205,9 @@ def _before_parts(message: _Object, content: _Object) -> Iterator[ServerMessage]
     )
     if signal in _VOICE_STARTED:
         yield VoiceActivity(_VOICE_STARTED[signal], _seconds(activity, "audioOffset"))
-    if text := _words(_object(content, "inputTranscription")):
+    if text := _get(_object(content, "inputTranscription"), "text", ""):
         yield InputText(text)
-    if text := _words(_object(content, "outputTranscription")):
+    if text := _get(_object(content, "outputTranscription"), "text", ""):
         yield ReplyText(text)
 
 

@@ -63,7 +63,7 @@ class _Writer:
 
 
 def _recall(rows: Rows) -> Memory:
-    window = (Window(), *rows.windows())[-1]
+    *_, window = windows = Window(), *rows.windows()
     turns, loose_calls = rows.conversation(max(MAX_TURNS, rows.turns_from(window.first_turn) + 1))
     calls = [*(call for turn in turns for call in turn.tool_calls), *loose_calls]
     for call in abandoned(filter(is_open, calls)):
@@ -76,6 +76,7 @@ def _recall(rows: Rows) -> Memory:
         usage=rows.usage(),
         notes=rows.notes(window.first_note),
         handle=rows.handle(),
+        last_reset=max((each.first_turn for each in windows if each.reset), default=0),
         next_turn=max(last_id + 1, window.first_turn, rows.next_turn()),
         loose_calls=abandoned(c for c in loose_calls if (c.turn_id or 0) >= window.first_turn),
     )

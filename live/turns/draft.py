@@ -9,9 +9,10 @@ from ..protocol.client import Line
 from ..protocol.server import Source
 from ..protocol.tokens import Tokens
 from .hearing import Hearing
+from .substance import is_loud
 from .turn import Outcome, Settings, Timing, Turn
 
-_LOUD_ENOUGH = 32  # of 32,768: 60 dB below full scale
+SILENT = "the reply's audio was silent"
 _SILENT_REPLY_BYTES = 3 * 48_000
 
 
@@ -34,6 +35,8 @@ class Draft:
     spoken_seconds: float = 0.0
     maybe_spoken: bool = False
     """The reply came with no sign of what drew it, so a transcript may yet follow."""
+    unprompted: bool = False
+    """The model began it on a connection that had been given no input."""
     overtaken: bool = False
     """The conversation has moved on: the turn no longer waits for its calls."""
 
@@ -83,8 +86,7 @@ class Draft:
 
     def add_audio(self, pcm: bytes) -> None:
         self.audio_bytes += len(pcm)
-        if not self.loud:
-            self.loud = max(memoryview(pcm).cast("h")[::7]) > _LOUD_ENOUGH
+        self.loud = self.loud or is_loud(pcm)
 
     def forget_reply(self) -> None:
         self.text, self.written, self.hearing, self.audio_bytes = "", "", Hearing(), 0
@@ -135,8 +137,6 @@ class Draft:
     def outcome(self) -> tuple[Outcome, str | None]:
         if self.verdict:
             return self.verdict
-        wordless = self.closed and self.audio_bytes and not (self.text or self.calls)
-        long_enough = self.audio_bytes >= _SILENT_REPLY_BYTES
-        if (wordless or long_enough) and not (self.loud or self.interrupted):
-            return "empty", "the reply's audio was silent"
+        if self.audio_bytes >= _SILENT_REPLY_BYTES and not (self.loud or self.interrupted):
+            return "empty", SILENT
         return ("answered" if self.answered else "unanswered"), None

@@ -26,10 +26,11 @@ from ..protocol.server import (
 from ..protocol.tokens import Tokens
 from ..speaker import AssumedSpeaker, Speaker
 from .book import Book
-from .draft import Draft
+from .draft import SILENT, Draft
 from .floor import Floor
 from .router import CONTENT, CROSSING, Response, Router
 from .scripts import breaks_off
+from .substance import Substance
 
 TURN_COMPLETE_WAIT = 3.0
 """Seconds past the end of a finished reply's audio for which its `turnComplete` is awaited."""
@@ -175,7 +176,7 @@ class Replies:
         response.discarded |= turn is not None and turn.cut
         if turn and (response.reaction_due or not (response.spoke or response.calls)):
             response.reaction_due, turn.verdict = False, None
-            turn.answered, turn.closed = True, False
+            turn.answered, turn.closed, response.substance = True, False, Substance()
             self._host.answering(turn)
         if isinstance(part, FunctionCall):
             response.calls += 1
@@ -190,9 +191,9 @@ class Replies:
         if isinstance(part, ReplyAudio):
             self._audio(response, turn, part.pcm, now)
         elif part.written and self._plan().setup.speaks:
-            turn.written += part.text
-        else:
-            self._words(response, turn, part.text, now)
+            turn.written += response.substance.words_in(part.text, spoken=False)
+        elif text := response.substance.words_in(part.text, spoken=True):
+            self._words(response, turn, text, now)
 
     def _words(self, response: Response, turn: Draft, text: str, now: float) -> None:
         turn.text += text
@@ -207,6 +208,7 @@ class Replies:
         if not turn.audio_bytes:
             turn.timing = replace(turn.timing, first_audio_received=now)
         turn.add_audio(pcm)
+        response.substance.add_audio(pcm)
         if response.discarded:
             return
         position = self._speaker.written
@@ -251,7 +253,7 @@ class Replies:
 
     def _complete(self, response: Response, message: TurnComplete, now: float) -> None:
         turn = response.turn
-        if turn and turn.written and not turn.text:
+        if turn and turn.written and turn.loud and not turn.text:
             self._words(response, turn, turn.written, now)
         self._router.close(response, now)
         self._finish_speech(response, played_out=True)
@@ -268,18 +270,17 @@ class Replies:
         elif not turn.answered:
             declined = response.optional or message.reason
             turn.verdict = ("unanswered" if declined else "empty", message.reason)
-        elif self._is_unheard(turn):
-            turn.verdict = ("empty", "the reply had words and no sound")
+        elif (response.substance.is_lacking and not turn.has_open_calls) or self._is_unheard(turn):
+            silent = turn.audio_bytes and not turn.loud
+            turn.verdict = ("empty", SILENT if silent else "the reply had nothing to hear")
         elif not response.generated and response.spoke and breaks_off(turn.text):
             turn.verdict = ("incomplete", "the reply broke off")
         response.generated = True
 
     def _is_unheard(self, turn: Draft) -> bool:
         """In a raw session, the application may well be reading a transcript."""
-        unread = (
-            turn.written if isinstance(self._speaker, AssumedSpeaker) else turn.text or turn.written
-        )
-        return bool(unread) and self._plan().setup.speaks and not turn.audio_bytes
+        plays = self._plan().setup.speaks and not isinstance(self._speaker, AssumedSpeaker)
+        return plays and bool(turn.text) and not turn.audio_bytes
 
     def _finish_speech(self, response: Response, *, played_out: bool) -> None:
         if response.turn and not response.discarded:

@@ -13,7 +13,7 @@ or a pause shows that it was the new one's.
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from ..protocol.server import (
@@ -29,6 +29,7 @@ from ..protocol.server import (
     WaitingForInput,
 )
 from .draft import Draft
+from .substance import Substance
 
 CROSSING = 0.3
 """Seconds within which a message may have crossed ours on the wire."""
@@ -64,6 +65,8 @@ class Response:
     reaction_due: bool = False
     """A tool's result was sent in the middle of it, and nothing has been said since."""
     plays_until: float = -math.inf
+    substance: Substance = field(default_factory=Substance)
+    """Of what it has said since the last result."""
 
     @property
     def live(self) -> bool:

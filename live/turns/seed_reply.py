@@ -20,11 +20,11 @@ class SeedReply:
         return response is not None and not response.ended and response in self._router.live
 
     def expect(self, now: float) -> None:
-        self._response = self._router.expect(None, now, optional=True)
+        self._response = self._router.expect(None, now)
         self._wait_until = now + LONGEST_WAIT
 
-    def tick(self, now: float) -> None:
-        if self._response and now > self._wait_until:
+    def tick(self, now: float, *, input_waits: bool) -> None:
+        if self._response and input_waits and now > self._wait_until:
             if self.awaited and not self._response.begun:
                 self._router.close(self._response, now)
             self._response = None

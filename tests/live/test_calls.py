@@ -18,6 +18,7 @@ from support.peer import (
     cancel,
     go_away,
     handle,
+    hum,
     pause,
     reply,
     talking,
@@ -77,15 +78,35 @@ async def test_a_result_whose_call_was_cancelled_too_late_is_told_without_a_repl
         assert "booking 1" in str(told) and not told["turnComplete"]
 
 
+@pytest.mark.parametrize("detection", ["manual", "server"])
+@pytest.mark.parametrize("later_turns", [0, 1])
 @on_virtual_time
-async def test_a_finished_call_is_not_run_when_a_resumed_connection_makes_it_unasked():
+async def test_a_finished_call_is_not_run_when_a_resumed_connection_makes_it_unasked(
+    detection, later_turns
+):
     hotel = Bookings()
-    async with talking(hotel.agent) as peer:
+    async with talking(replace(hotel.agent, turn_detection=detection)) as peer:
+        await book(peer)
+        await peer.send(*reply("Booked."))
+        for _ in range(later_turns):
+            await peer.exchange("Thanks.")
+        await peer.session.send_audio(bytes(32_000))
+        await peer.send(handle("H1"), go_away(10))
+        await peer.send(call("c2", "book"))
+        await peer.send(call("c3", "book"))
+        assert (peer.wire.handle, hotel.made) == ("H1", [1])
+        assert outputs(peer.wire) == [("c2", "booking 1"), ("c3", "booking 1")]
+
+
+@on_virtual_time
+async def test_a_new_wish_runs_though_its_call_comes_before_any_sign_of_the_speech():
+    hotel = Bookings()
+    async with talking(replace(hotel.agent, turn_detection="server")) as peer:
         await book(peer)
         await peer.send(*reply("Booked."), handle("H1"), go_away(10))
+        await peer.session.send_audio(hum(1, 16_000))
         await peer.send(call("c2", "book"))
-        assert (peer.wire.handle, hotel.made) == ("H1", [1])
-        assert outputs(peer.wire) == [("c2", "booking 1")]
+        assert hotel.made == [1, 1]
 
 
 @pytest.mark.parametrize("reconnects", [False, True])

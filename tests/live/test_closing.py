@@ -27,8 +27,9 @@ async def test_an_error_that_the_block_was_not_given_is_raised_on_leaving_it():
 @on_virtual_time
 async def test_an_error_that_only_reached_something_unwatched_is_raised_too(given_to):
     async def feed(_=None):
-        await pause(1)
-        await peer.session.send_audio(hum(0.1, 16_000))
+        for _ in range(1000):
+            await asyncio.sleep(0)
+            await peer.session.send_audio(hum(0.1, 16_000))
 
     with pytest.raises(LinkError, match="API key"):
         async with talking() as peer:
@@ -37,6 +38,33 @@ async def test_an_error_that_only_reached_something_unwatched_is_raised_too(give
             await peer.wire.drop(*FATAL)
             await pause(60)
     task.exception()
+
+
+@pytest.mark.parametrize("waits_for_it", [True, False])
+@on_virtual_time
+async def test_an_error_is_raised_though_the_task_that_died_of_it_is_cancelled(waits_for_it):
+    with pytest.raises(LinkError, match="API key"):
+        async with talking() as peer:
+            task = asyncio.create_task(peer.session.wait_closed())
+            dropping = asyncio.create_task(peer.wire.drop(*FATAL))
+            await (asyncio.wait([task]) if waits_for_it else pause(60))
+            task.cancel()
+            await dropping
+
+
+async def await_it_later(session):
+    task = asyncio.create_task(session.wait_closed())
+    await pause(5)
+    await task
+
+
+async def wait_in_a_group(session):
+    try:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(session.wait_closed())
+    except* LinkError:
+        pass
+    raise LinkError("It was handled.", stage="active")
 
 
 async def read_until_closed(session):
@@ -52,6 +80,8 @@ async def read_until_closed(session):
         lambda session: session.send_text("Hello?"),
         lambda session: asyncio.gather(session.wait_quiet()),
         read_until_closed,
+        await_it_later,
+        wait_in_a_group,
     ],
 )
 @on_virtual_time

@@ -342,3 +342,22 @@ async def test_an_utterance_that_the_server_begins_and_never_ends_is_sent_again(
         await peer.send(START)
         await pause(65)
         assert len(peer.wires) == 2 and peer.wire.pcm.startswith(speech)
+
+
+@on_virtual_time
+async def test_a_stored_handle_that_another_key_may_not_use_gives_way_to_a_seed(store):
+    async with talking(store=store) as first:
+        await first.exchange("I am Ada.")
+        await first.send(handle("H1"))
+    denied = (1008, "The caller does not have permission")
+    async with talking(**going_on(first, store), setups=[denied]) as peer:
+        assert [wire.handle for wire in peer.wires] == ["H1", None] and "Ada" in peer.wire.told
+
+
+@on_virtual_time
+async def test_on_2_5_a_slow_reply_to_the_seed_is_discarded_too():
+    agent = replace(MANUAL, model="gemini-live-2.5-flash-native-audio")
+    async with talking(agent, history=[Turn(user_text="I am Ada.")]) as peer:
+        await pause(12)
+        await peer.send(*reply("OK."))
+        assert (peer.turns, peer.of("model_audio")) == ([], [])

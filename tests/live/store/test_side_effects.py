@@ -150,3 +150,40 @@ async def test_after_a_close_during_a_call_no_connection_is_resumed_that_awaits_
     going_on = {"store": store, "session_id": peer.session.id, "port": peer.port}
     async with talking(hotel.agent, **going_on) as peer:
         assert peer.wire.handle is None and "Book a room." in peer.wire.told
+
+
+@pytest.mark.parametrize(("seconds", "told"), [(0, "booking 1"), (1000, "unknown")])
+@on_virtual_time
+async def test_a_tool_that_comes_with_an_update_does_not_run_again_either(store, seconds, told):
+    hotel, going_on = Bookings(seconds, dedupe=True), {"store": store}
+    for id in "c1", "c2":
+        async with talking(**going_on) as peer:
+            await peer.session.update(tools=hotel.agent.tools)
+            await pause(1)
+            await book(peer, id)
+            await until(lambda: peer.of("tool_started", "tool_finished"))
+            await pause()
+        going_on["session_id"] = peer.session.id
+    assert hotel.made == [1] and told in str(peer.wire.responses)
+
+
+@on_virtual_time
+async def test_a_result_that_the_model_had_begun_to_speak_of_is_not_given_to_a_new_wish(store):
+    hotel = Bookings()
+    async with talking(hotel.agent, store=store) as peer:
+        await book(peer, "c1")
+        await until(lambda: peer.wire.responses)
+        await peer.send(*reply("Your room is")[:2])
+    going_on = {"store": store, "session_id": peer.session.id}
+    assert await response_to_a_repeat(hotel.agent, going_on) == {"output": "booking 2"}
+
+
+@on_virtual_time
+async def test_a_result_from_before_a_reset_does_not_come_back_from_the_store(store):
+    hotel = Bookings(dedupe=True)
+    async with talking(hotel.agent, store=store) as peer:
+        await book(peer, "c1")
+        await until(lambda: peer.wire.responses)
+        await peer.session.reset()
+    going_on = {"store": store, "session_id": peer.session.id}
+    assert await response_to_a_repeat(hotel.agent, going_on) == {"output": "booking 2"}

@@ -118,9 +118,11 @@ async def test_all_of_a_key_that_is_held_for_two_minutes_arrives():
     [
         [words("<ctrl46><ctrl46>")],
         [words("<ctrl46> <ctrl99>"), audio(0.5, level=0)],
+        [words("<ctrl"), words("46><ctrl46>"), words(" "), words("<ctrl46>.")],
         [written("I only wrote this.")],
+        [written("I only wrote this."), audio(1, level=0)],
     ],
-    ids=["control tokens", "and zeros", "a text part"],
+    ids=["control tokens", "and zeros", "in pieces", "a text part", "that and zeros"],
 )
 @on_virtual_time
 async def test_a_reply_with_nothing_to_hear_is_no_answer_and_is_not_seeded(frames):
@@ -130,6 +132,16 @@ async def test_a_reply_with_nothing_to_hear_is_no_answer_and_is_not_seeded(frame
         assert (peer.turns[0].outcome, peer.turns[0].played_text) == ("empty", "")
         await peer.wire.drop()
         assert peer.wire.texts == ["Hi"]
+
+
+@pytest.mark.parametrize("frames", [[words("<ctrl46><ctrl46>")], [audio(1, level=0)]])
+@on_virtual_time
+async def test_nor_is_such_a_reply_to_a_tools_result(frames):
+    async with talking(Bookings().agent) as peer:
+        await peer.type("Book a room.")
+        await peer.send(words("One moment."), audio(), call("c1", "book"))
+        await peer.send(*frames, GENERATED, COMPLETE)
+        assert (peer.turns[0].outcome, peer.problems) == ("empty", ["turn_empty"])
 
 
 @on_virtual_time
