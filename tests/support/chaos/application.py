@@ -63,21 +63,20 @@ class Process:
                 ledger.heard += markers(event.text)
                 self.replying.add(event.turn_id)
             case "tool_requested":
-                self._network.unseen_calls.discard(event.call.id.partition("#")[0])
+                ledger.unseen_calls.discard(event.call.id.partition("#")[0])
                 self.replying.add(event.turn_id)
             case "turn_completed" | "turn_amended":
                 self._note_turn(event.turn)
                 self._completed_at.setdefault(event.turn.id, ledger.moment)
                 if event.type == "turn_completed" and event.turn.outcome == "answered":
-                    self._network.unseen_calls.clear()
+                    ledger.unseen_calls.clear()
             case "turn_stored":
                 ledger.make_durable(self._completed_at[event.turn.id])
             case "stalled":
-                network = self._network
-                if not (network.unseen_calls or any(line.stalled for line in network.lines)):
+                if not (ledger.unseen_calls or any(line.stalled for line in self._network.lines)):
                     ledger.breach("turns", f"turn {event.turn_id} stalled on a healthy connection")
             case "reconnected" if not event.resumed:
-                self._network.unseen_calls.clear()
+                ledger.unseen_calls.clear()
 
     def _note_turn(self, turn):
         self.replying.discard(turn.id)

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 
 ENDPOINT_KEY = "SECRET-of-the-endpoint"
 TOOL_KEY = "SECRET-in-a-url"
+UNSENT = "a call that the model has made, and the server has yet to send"
 
 _MARKER = re.compile(r"\b(?:[UAJNF]\d+|[RG]\d+x\d+|P[a-z]\d+)\b")
 _UNKNOWN = re.compile(r"\bJ(\d+)\b(?:(?!\bJ\d).)*?(?:unknown|may or may not)", re.IGNORECASE)
@@ -98,6 +99,8 @@ class Ledger:
         self.facts = {}
         self.heard = []
         """The markers that the model has been heard to say."""
+        self.unseen_calls = set()
+        """Ids that the client has shown no sign of. Lost, such a call swallows the next input."""
         self._cues = defaultdict(asyncio.Event)
 
     @property

@@ -13,7 +13,7 @@ from collections import Counter
 from antiphon.server import Call, Result, Said
 
 from . import checks
-from .ledger import markers, number_of, unknown_jobs
+from .ledger import UNSENT, markers, number_of, unknown_jobs
 from .tools import TOOLS
 from .user import BASE_LEVEL, UTTERANCE_SAMPLES
 
@@ -53,7 +53,7 @@ class Model:
             return "Ok."
         checks.model_knows_all(ledger, request, known)
         rest = [] if isinstance(reply, Call) else [self._think, "over."]
-        return [self._think, lambda: self._take_in(known), reply, *rest]
+        return [self._think, lambda: self._take_in(known, reply), reply, *rest]
 
     def _call(self, job):
         if job.runs and self._ledger.now - job.runs[0].began_at > REPEATS_FOR:
@@ -72,7 +72,9 @@ class Model:
         failures = [f"F{number}" for number in sorted(jobs - set(map(number_of, results)))]
         return " ".join([*dict.fromkeys(results), *failures]) + " "
 
-    def _take_in(self, known):
+    def _take_in(self, known, reply):
+        if isinstance(reply, Call):
+            self._ledger.unseen_calls.add(UNSENT)
         results, unknown = set(markers(known)), unknown_jobs(known)
         for job in self._ledger.jobs.values():
             for run in job.runs:

@@ -13,7 +13,7 @@ from websockets.frames import DATA_OPCODES, Close, Frame, Opcode
 from websockets.streams import StreamReader
 
 from . import checks
-from .ledger import number_of
+from .ledger import UNSENT, number_of
 
 DELAY = 0.04
 ROUND_TRIP = 2 * DELAY
@@ -25,8 +25,6 @@ class Network:
         self.reuses_ids = reuses_ids
         self.calls = {}
         """By the id that the client was given: the server's own id, and the job."""
-        self.unseen_calls = set()
-        """Ids that the client has shown no sign of. Lost, such a call swallows the next input."""
         self.lines = []
         self.unplugged = False
         self._numbers = itertools.count(1)
@@ -57,7 +55,8 @@ class Network:
         own_id, job = call["id"], self.ledger.jobs[number_of(call["args"]["job"])]
         call["id"] = f"c{next(line.numbers if self.reuses_ids else self._numbers)}"
         self.calls[call["id"]] = own_id, job
-        self.unseen_calls.add(call["id"])
+        self.ledger.unseen_calls.discard(UNSENT)
+        self.ledger.unseen_calls.add(call["id"])
         job.calls += 1
         job.asked_at = self.ledger.moment
 
@@ -129,7 +128,7 @@ class Line:
             self._ledger.write(who, _brief(message))
             self._ledger.cue(next(iter(message)))
         for response in message.get("toolResponse", {}).get("functionResponses", ()):
-            self._network.unseen_calls.discard(response.get("id"))
+            self._ledger.unseen_calls.discard(response.get("id"))
             if response.get("id") in self._network.calls:
                 response["id"], job = self._network.calls[response["id"]]
                 checks.response_is_its_own(self._ledger, job, response)
