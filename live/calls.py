@@ -70,7 +70,7 @@ class Calls:
             if turn.text and turn.user_text:
                 effects.user_moved_on(turn.id)
             whole = turn.text and turn.outcome == "answered" and not turn.interrupted
-            waiting, untaken = [*untaken, *turn.tool_calls], []
+            waiting, untaken = [*untaken, *turn.tool_calls], list[ToolCall]()
             for call in waiting:
                 if call.taken_up or (whole and (call.ended_at or 0) <= (turn.completed_at or 0)):
                     effects.got(call.id, turn.id)
