@@ -227,7 +227,7 @@ class Conversation:
     def give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
         turn.verdict, turn.overtaken = (outcome, reason), True
         self.outbox.forget(turn)
-        self.stream.forget(turn.id)
+        self.stream.forget(turn)
 
     def reset(self) -> None:
         self.floor.cut()

@@ -115,7 +115,7 @@ class Exchange:
         parts = self._parts
         unheeded = parts.outbox.is_unanswered(turn) or turn in parts.stream.unanswered
         parts.outbox.forget(turn)
-        parts.stream.forget(turn.id)
+        parts.stream.forget(turn)
         parts.results.turn_completed(turn)
         parts.keeper.meter.turn_completed(turn)
         parts.keeper.compactor.own_turns += 1

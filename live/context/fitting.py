@@ -36,6 +36,14 @@ def fit(lines: Sequence[Line], budget: int) -> list[Line]:
     return [_LEFT_OUT, *kept] if first else kept
 
 
+def fit_both(
+    standing: Sequence[Line], rest: Sequence[Line], budget: int
+) -> tuple[list[Line], list[Line]]:
+    """A summary and pins get half of the budget, and whatever the rest does not need."""
+    kept = fit(standing, max(budget // 2, budget - tokens_in(rest)))
+    return kept, fit(rest, budget - tokens_in(kept))
+
+
 def shortened(text: str, tokens: int) -> str:
     """The start and the end, since a result's point is as often in one as in the other."""
     if estimate_tokens(text) <= tokens:

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from ..protocol.client import Line
 from ..turns.turn import Turn
-from .fitting import fit, tokens_in
+from .fitting import fit_both, tokens_in
 from .memory import Memory, Note, Window
 from .telling import describe, lines_of, note, pin, transcript_of
 from .usage import estimate_tokens
@@ -57,8 +58,9 @@ class History:
     def retire(self, turn: Turn) -> None:
         """A turn's record is leaving memory. Its words stay until a summary stands for them."""
         if turn.id >= self.window.first_turn:
-            self._older += ((turn.id, line) for line in lines_of(turn))
-            self._bulk += tokens_in(lines_of(turn))
+            lines = [*lines_of(turn)]
+            self._older += ((turn.id, line) for line in lines)
+            self._bulk += tokens_in(lines)
 
     def shed(self, most_tokens: int) -> bool:
         """Forget the oldest notes and turns if they have piled up, and say whether they had."""
@@ -97,8 +99,7 @@ class History:
                 0, note(f"A summary of our conversation so far:\n{self.window.summary}")
             )
         rest = [*self._since(first_turn, turns)]
-        kept = fit(standing, max(budget // 2, budget - tokens_in(rest)))
-        kept += fit(rest, budget - tokens_in(kept))
+        kept = [*chain(*fit_both(standing, rest, budget))]
         return Told(kept, kept != standing + rest)
 
     def transcript(self, turns: Sequence[Turn], budget: int | None) -> tuple[str, bool]:
@@ -107,8 +108,7 @@ class History:
         rest = [*self._since(0, turns)]
         trimmed = budget is not None and tokens_in(earlier + rest) > budget
         if budget is not None:
-            earlier = fit(earlier, max(budget // 2, budget - tokens_in(rest)))
-            rest = fit(rest, budget - tokens_in(earlier))
+            earlier, rest = fit_both(earlier, rest, budget)
         heading = "".join(f"Earlier summary:\n{line.text}\n\n" for line in earlier)
         return heading + transcript_of(rest), trimmed
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ..protocol import client
 from ..protocol.client import INPUT_BYTES_PER_SECOND
 from ..turns.draft import Draft
+from ..turns.substance import peak_of
 from .link import Link
 from .outbox import LOSS
 from .tape import MAX_SECONDS, Tape
@@ -34,7 +35,7 @@ class Stream:
 
     @property
     def holds_sound(self) -> bool:
-        return max(memoryview(bytes(self._tape)).cast("h")[::7], default=0) > AUDIBLE
+        return peak_of(bytes(self._tape)) > AUDIBLE
 
     @property
     def position(self) -> int:
@@ -87,8 +88,8 @@ class Stream:
             self._unanswered = {t: end for t, end in self._unanswered.items() if t.id > turn.id}
             self._lost = False
 
-    def forget(self, turn_id: int) -> None:
-        for turn in [turn for turn in self._unanswered if turn.id == turn_id]:
+    def forget(self, turn: Draft) -> None:
+        if turn in self._unanswered:
             self.answered(turn)
 
     def forget_all_but(self, seconds: float) -> None:

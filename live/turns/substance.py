@@ -36,4 +36,9 @@ def has_words(text: str) -> bool:
 
 
 def is_loud(pcm: bytes) -> bool:
-    return max(memoryview(pcm).cast("h")[::7]) > _LOUD_ENOUGH
+    return peak_of(pcm) > _LOUD_ENOUGH
+
+
+def peak_of(pcm: bytes) -> int:
+    """Roughly, and without NumPy, which a raw session may never load."""
+    return max(memoryview(pcm).cast("h")[::7], default=0)

@@ -32,10 +32,10 @@ async def response_to_a_repeat(agent, going_on):
         return peer.wire.responses[0]["response"]
 
 
-@pytest.mark.parametrize("answered", [True, False])
+@pytest.mark.parametrize(("dedupe", "answered"), [(True, True), (True, False), (False, False)])
 @on_virtual_time
-async def test_after_a_crash_a_repeat_gets_the_stored_result(store, answered):
-    hotel = Bookings(dedupe=True)
+async def test_after_a_crash_a_repeat_gets_the_stored_result(store, dedupe, answered):
+    hotel = Bookings(dedupe=dedupe)
     async with talking(hotel.agent, store=store) as peer:
         await book(peer, "c1")
         await until(lambda: peer.wire.responses)
@@ -43,16 +43,6 @@ async def test_after_a_crash_a_repeat_gets_the_stored_result(store, answered):
         going_on = await crashed(peer, store)
     assert await response_to_a_repeat(hotel.agent, going_on) == {"output": "booking 1"}
     assert hotel.made == [1]
-
-
-@on_virtual_time
-async def test_after_a_crash_any_tools_repeat_gets_a_result_that_the_model_never_took_up(store):
-    hotel = Bookings()
-    async with talking(hotel.agent, store=store) as peer:
-        await book(peer, "c1")
-        await until(lambda: peer.wire.responses)
-        going_on = await crashed(peer, store)
-    assert await response_to_a_repeat(hotel.agent, going_on) == {"output": "booking 1"}
 
 
 @on_virtual_time
