@@ -1,10 +1,7 @@
 """The session, its phases and its events."""
 
 from ..vad import ClientDetection, ManualDetection, ServerDetection
-from .agent import Agent, Compaction, Recovery, Standby
-from .context.memory import Note, Window
-from .context.summary import Summary
-from .context.usage import Prices, Usage
+from .agent import Agent
 from .errors import (
     ConfigurationError,
     InvalidTransition,
@@ -52,11 +49,23 @@ from .lifetime import connect
 from .link.endpoint import Endpoint
 from .phases import Phase
 from .protocol.profiles import DEFAULT_MODEL, LOCAL_MODEL, Profile
-from .protocol.server import Source
-from .protocol.tokens import Tokens
 from .session import Session
 from .store import SessionInfo, Store, StoredSession
-from .turns.turn import Settings, Timing, Turn
+from .values import (
+    Compaction,
+    Note,
+    Prices,
+    Recovery,
+    Settings,
+    Source,
+    Standby,
+    Summary,
+    Timing,
+    Tokens,
+    Turn,
+    Usage,
+    Window,
+)
 
 __all__ = [
     "DEFAULT_MODEL",

@@ -9,11 +9,10 @@ from typing import Any
 from ..tools import Approver, CallStatus, ToolCall
 from ..tools.dispatcher import Dispatcher
 from ..tools.ledger import Answer
-from .archive import Archive
 from .bus import Bus, logger
-from .context.memory import Memory
 from .events import ToolAmended, ToolFinished, ToolRequested, ToolStarted
 from .link.results import Results
+from .memory import Archive, Memory
 from .plan import Plan
 from .protocol.server import FunctionCall
 from .turns.book import Book

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..tools import Approver
 from ..vad import ClientDetection
-from .archive import Archive
 from .bus import Bus
 from .calls import Calls
 from .context.keeper import Keeper
-from .context.memory import Memory
 from .continuity import Continuity
 from .events import PhaseChanged
 from .exchange import Exchange
@@ -21,6 +19,7 @@ from .link.notes import Notes
 from .link.outbox import Outbox
 from .link.results import Results
 from .link.stream import Stream
+from .memory import Archive, Memory
 from .microphone import Microphone
 from .phases import Facts, Phase, PhaseMachine
 from .plan import Plan
@@ -48,7 +47,7 @@ from .turns.replies import Replies
 from .turns.router import Router
 from .turns.seed_reply import SeedReply
 from .turns.transcripts import Transcripts
-from .turns.turn import Outcome, Turn
+from .values import Outcome, Turn
 
 if TYPE_CHECKING:
     from ..audio import Audio

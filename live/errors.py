@@ -47,3 +47,8 @@ class StoreError(LiveError):
 def quotable(error: BaseException) -> str:
     """Our own errors' words. Anyone else's may hold a secret, so of those only the type."""
     return (isinstance(error, LiveError | ToolError) and str(error)) or type(error).__name__
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ConfigurationError(message)

@@ -4,11 +4,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from ..tools import ToolCall
-from .context.memory import Window
-from .context.usage import Usage
 from .phases import Phase
-from .protocol.tokens import Tokens
-from .turns.turn import Settings, Turn
+from .values import Settings, Tokens, Turn, Usage, Window
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,8 +8,8 @@ from .context.telling import describe_late, note
 from .protocol import client
 from .protocol.client import Line
 from .protocol.server import FunctionCall
-from .protocol.tokens import Tokens
 from .turns.draft import Draft
+from .values import Tokens
 
 if TYPE_CHECKING:
     from .conversation import Conversation

@@ -6,8 +6,7 @@ alone, so it is given either a whole handle, or none, and then seeds.
 
 from typing import TYPE_CHECKING
 
-from .archive import Archive
-from .context.memory import SavedHandle
+from .memory import Archive, SavedHandle
 
 if TYPE_CHECKING:
     from .conversation import Conversation

@@ -11,18 +11,18 @@ from ..tools import Approver, Toolset
 from .agent import Agent
 from .bus import Bus, Handler
 from .closing import Deadline, Resources, see_out
-from .context.memory import Memory
 from .conversation import Conversation
 from .ending import Ending
 from .errors import ConfigurationError, SessionClosed
 from .events import Closed
 from .link.endpoint import Endpoint
+from .memory import Memory
 from .phases import Phase
 from .plan import Plan
 from .session import Session
 from .tap import Tap
 from .toolsets import Toolsets
-from .turns.turn import Turn
+from .values import Turn
 
 if TYPE_CHECKING:
     from ..audio import Audio

@@ -14,7 +14,7 @@ from .errors import ConfigurationError
 from .link.endpoint import Endpoint, address_of, model_path, with_alpha_api
 from .protocol.profiles import Profile, at_level
 from .protocol.setup import Declaration, Setup
-from .turns.turn import Settings
+from .values import Settings
 
 MAX_COMPRESSION_TRIGGER = 128_000
 UNMARKED = ServerDetection(silence=2.0)

@@ -6,11 +6,9 @@ from dataclasses import fields, is_dataclass
 from enum import Enum
 from typing import Any, cast
 
-from .context.usage import Usage
 from .errors import quotable
 from .events import Event, ModelAudio
-from .protocol.tokens import Tokens
-from .turns.turn import Timing
+from .values import Timing, Tokens, Usage
 
 MODEL_BYTES_PER_SECOND = 48_000
 MAX_DEPTH = 100

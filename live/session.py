@@ -9,7 +9,6 @@ from ..tools import Image, ToolError
 from ..vad import ManualDetection
 from .agent import Agent, AgentTool, check_text
 from .bus import Handler
-from .context.usage import Usage
 from .conversation import Conversation
 from .ending import Ending
 from .errors import ConfigurationError, SessionClosed
@@ -17,7 +16,7 @@ from .events import Closed, Event, PhaseChanged, TurnCompleted
 from .link.tape import MAX_SECONDS
 from .phases import Phase
 from .protocol import client
-from .turns.turn import Turn
+from .values import Turn, Usage
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -10,8 +10,7 @@ from typing import Any, cast
 
 from pydantic import ConfigDict, TypeAdapter
 
-from ...live import events
-from ...live.events import Event
+from ...live import Event, events
 from ...live.recording.files import CLOCK, EVENTS, FORMAT_VERSION
 from ..errors import UsageError
 

@@ -4,10 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from ...live import events
-from ...live.context.usage import Usage
-from ...live.events import Event
-from ...live.turns.turn import Turn
+from ...live import Event, Turn, Usage, events
 from ...tools import ToolCall
 from ..views import wording
 

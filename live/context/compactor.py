@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 
 from ..bus import Bus
 from ..events import CompactionCompleted, CompactionStarted
+from ..memory import MAX_TURNS
 from ..plan import Plan
-from ..protocol.tokens import Tokens
 from ..turns.book import Book
-from ..turns.turn import Turn
+from ..values import Tokens, Turn
 from .fitting import tokens_in
 from .history import History
-from .memory import MAX_TURNS
 from .meter import Meter
 from .summarizer import summarize
 from .telling import lines_of

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from ..memory import Memory
 from ..protocol.client import Line
-from ..turns.turn import Turn
+from ..values import Note, Turn, Window
 from .fitting import fit_both, tokens_in
-from .memory import Memory, Note, Window
 from .telling import describe, lines_of, note, pin, transcript_of
 from .usage import estimate_tokens
 

@@ -6,20 +6,19 @@ from dataclasses import replace
 from datetime import datetime
 
 from ...tools import ToolCall
-from ..archive import Archive
 from ..bus import Bus
 from ..events import ContextPinned, WindowOpened
 from ..link.checkpoints import SEED, Checkpoints
 from ..link.notes import Notes
+from ..memory import Archive, Memory
 from ..plan import Plan
 from ..protocol import client
 from ..protocol.client import Line
 from ..turns.book import Book
-from ..turns.turn import Turn
+from ..values import Turn
 from .compactor import Compactor
 from .fitting import SMALLEST_BUDGET, shortened, tokens_in
 from .history import History
-from .memory import Memory
 from .meter import Meter
 from .telling import describe, note, pin, reminder
 from .usage import estimate_tokens

@@ -6,11 +6,11 @@ from ..bus import Bus
 from ..events import UsageUpdated
 from ..plan import Plan
 from ..protocol.server import OUTPUT_RATE
-from ..protocol.tokens import Tokens
 from ..turns.draft import Draft
+from ..values import Tokens, Usage
 from .fitting import tokens_in
 from .telling import lines_of
-from .usage import AUDIO_TOKENS_PER_SECOND, Ledger, Usage
+from .usage import AUDIO_TOKENS_PER_SECOND, Ledger
 
 BUDGET_WARNING = 0.8
 

@@ -26,8 +26,7 @@ from ..protocol.server import (
     UsageReport,
 )
 from ..protocol.setup import Declaration, Setup
-from ..protocol.tokens import Tokens
-from .summary import Summary, from_prose, untagged
+from ..values import Summary, Tokens, from_prose, untagged
 from .usage import estimate_tokens
 
 COUNT_WAIT = 2.0

@@ -11,7 +11,7 @@ from datetime import datetime
 from ...tools import CallStatus, ToolCall
 from ..protocol.client import Line
 from ..turns.substance import has_words
-from ..turns.turn import Turn
+from ..values import Turn
 
 _OUTCOMES: Mapping[CallStatus, str] = {
     CallStatus.PENDING: "has not run yet",

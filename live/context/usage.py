@@ -1,51 +1,12 @@
 """The ledger: what the session has been billed, and how large its context is."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 
-from ..protocol.tokens import Tokens
+from ..values import Prices, Tokens, Usage
 
 CHARACTERS_PER_TOKEN = 4
 AUDIO_TOKENS_PER_SECOND = 25
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Prices:
-    """The price of a million tokens, in any currency. Thoughts cost what text output does."""
-
-    text_input: float
-    audio_input: float
-    text_output: float
-    audio_output: float
-
-    def cost_of(self, tokens: Tokens) -> float:
-        audio_in = tokens.input_by_modality.get("audio", 0)
-        # Live models answer in audio, so that is what output of no stated modality is.
-        text_out = tokens.output_by_modality.get("text", 0)
-        return (
-            audio_in * self.audio_input
-            + max(0, tokens.input_tokens - audio_in) * self.text_input
-            + (text_out + tokens.thought_tokens) * self.text_output
-            + max(0, tokens.output_tokens - text_out) * self.audio_output
-        ) / 1e6
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Usage(Tokens):
-    """The whole session's tokens, and beside them the state of the context."""
-
-    last_response: Tokens = field(default_factory=Tokens)
-    context_tokens: int = 0
-    """The size of what the model holds now: reported where possible, else estimated."""
-    context_window: int = 0
-    cost: float | None = None
-    """An estimate from the agent's `prices`."""
-    notice: str | None = None
-    """The service's latest word on a rate limit or quota."""
-
-    @property
-    def context_share(self) -> float:
-        return self.context_tokens / self.context_window if self.context_window else 0.0
 
 
 def estimate_tokens(text: str) -> int:

@@ -3,9 +3,9 @@
 import random
 from typing import NamedTuple
 
-from ..agent import Recovery
 from ..errors import LinkError
 from ..protocol.closes import Cause
+from ..values import Recovery
 
 FIRST_DELAY, LONGEST_DELAY = 0.2, 10.0
 LONGEST_DELAY_AFTER_SETUP = 1.0

@@ -13,21 +13,13 @@ import orjson
 import pybase64
 
 from ..errors import LiveError
-from .tokens import Tokens
+from ..values import Source, Tokens
 
 OUTPUT_RATE = 24_000
 
 
 class UnreadableFrame(LiveError):
     """A frame that is not a JSON object."""
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    """A page that a search drew on."""
-
-    title: str
-    url: str
 
 
 @dataclass(slots=True)

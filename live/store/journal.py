@@ -11,10 +11,10 @@ from typing import TypeAlias
 
 from ...tools import ToolError
 from .. import events
-from ..context.memory import MAX_TURNS, Memory, Note, SavedHandle, Window
 from ..errors import StoreError
 from ..events import Event, Problem, TurnStored
-from ..turns.turn import Turn
+from ..memory import MAX_TURNS, Memory, SavedHandle
+from ..values import Note, Turn, Window
 from .claim import Claim
 from .database import explained, open_for_writing, reading, transaction
 from .rows import Rows, abandoned, is_open

@@ -11,12 +11,9 @@ from types import GenericAlias
 from typing import Any, TypeVar
 
 from ...tools import ToolCall
-from ..context.memory import Note, SavedHandle, Window
-from ..context.usage import Usage
-from ..protocol.server import Source
-from ..protocol.tokens import Tokens
+from ..memory import SavedHandle
 from ..serial import to_json
-from ..turns.turn import Settings, Timing, Turn
+from ..values import Note, Settings, Source, Timing, Tokens, Turn, Usage, Window
 
 T = TypeVar("T")
 

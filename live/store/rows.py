@@ -9,10 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from ...tools import CallStatus, ToolCall
-from ..context.memory import Note, SavedHandle, Window
-from ..context.usage import Usage
 from ..errors import StoreError
-from ..turns.turn import Settings, Turn
+from ..memory import SavedHandle
+from ..values import Note, Settings, Turn, Usage, Window
 from .records import checked, dump, load
 
 MAX_ID_LENGTH = 200

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from ...tools import ToolCall
-from ..context.memory import Note, Window
-from ..context.usage import Usage
 from ..errors import StoreError
-from ..turns.turn import Turn
+from ..values import Note, Turn, Usage, Window
 from .claim import Claim, is_claimed
 from .database import empty_log, explained, open_for_writing, reading, transaction
 from .records import checked, load

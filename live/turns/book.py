@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..bus import Bus
-from ..context.memory import MAX_TURNS
 from ..events import TurnAmended, TurnCompleted
+from ..memory import MAX_TURNS
 from ..speaker import Speaker
+from ..values import Settings, Turn
 from .draft import Draft
-from .turn import Settings, Turn
 
 TRANSCRIPT_WAIT = 1.0
 """Seconds for which a turn that is otherwise complete waits for the user's transcript."""

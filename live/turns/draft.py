@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from ...tools import ToolCall
 from ...tools.definition import AnyTool
 from ..protocol.client import Line
-from ..protocol.server import Source
-from ..protocol.tokens import Tokens
+from ..values import Outcome, Settings, Source, Timing, Tokens, Turn
 from .hearing import Hearing
 from .substance import is_loud
-from .turn import Outcome, Settings, Timing, Turn
 
 SILENT = "the reply's audio was silent"
 _SILENT_REPLY_BYTES = 3 * 48_000

@@ -23,8 +23,8 @@ from ..protocol.server import (
     UsageReport,
     WaitingForInput,
 )
-from ..protocol.tokens import Tokens
 from ..speaker import AssumedSpeaker, Speaker
+from ..values import Tokens
 from .book import Book
 from .draft import SILENT, Draft
 from .floor import Floor

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from antiphon.cli.main import main
 from antiphon.cli.terminal import printable
-from antiphon.live.store import Store
+from antiphon.live import Store
 from support.stored import CONVERSATION, HOSTILE, said, save
 
 

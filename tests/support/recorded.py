@@ -8,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from antiphon.live import Phase, events
+from antiphon.live import Phase, Timing, events
 from antiphon.live.recording.files import Files
-from antiphon.live.turns.turn import Timing
 from antiphon.tools import CallStatus, ToolCall
 from support.speech import RATE, WORDS, pcm, silence, speech
 from support.stored import TOKENS, TURN, USAGE

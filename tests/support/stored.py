@@ -3,13 +3,8 @@
 import contextlib
 import resource
 
-from antiphon.live import events
-from antiphon.live.context.memory import Window
-from antiphon.live.context.usage import Usage
-from antiphon.live.protocol.server import Source
-from antiphon.live.protocol.tokens import Tokens
+from antiphon.live import Settings, Source, Timing, Tokens, Turn, Usage, Window, events
 from antiphon.live.store.journal import attach
-from antiphon.live.turns.turn import Settings, Timing, Turn
 from antiphon.tools import CallStatus, ToolCall
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> \x1b[2J [a](javascript:b) `c` \ud800\0 $name'

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from antiphon.live import events
-from antiphon.live.errors import ConfigurationError
+from antiphon.live import ConfigurationError, events
 from antiphon.live.recording import Recorder, recorder
 from antiphon.live.recording.files import Files
 from antiphon.server.recording import Close, load

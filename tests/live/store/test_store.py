@@ -9,13 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from antiphon.live import events
+from antiphon.live import Note, Settings, Store, StoreError, Turn, events
 from antiphon.live.context.history import History
-from antiphon.live.context.memory import MAX_TURNS, Memory, Note, SavedHandle
-from antiphon.live.errors import StoreError
+from antiphon.live.memory import MAX_TURNS, Memory, SavedHandle
 from antiphon.live.serial import to_json
-from antiphon.live.store import Store, journal, records
-from antiphon.live.turns.turn import Settings, Turn
+from antiphon.live.store import journal, records
 from antiphon.tools import CallStatus, ToolCall
 from support.stored import (
     CONVERSATION,

@@ -2,38 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from ...tools import ToolCall
-from ..turns.turn import Turn
-from .usage import Usage
+from ..tools import ToolCall
+from .values import Note, Turn, Usage, Window
 
 MAX_TURNS = 1000
 """How many turns a session keeps in memory. A store keeps them all."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Window:
-    """A stretch of conversation that the model holds at once. Compaction and reset open one."""
-
-    number: int = 1
-    previous: int | None = None
-    summary: str = ""
-    """Stands for every turn before `first_turn`, and every note before `first_note`."""
-    starting_tokens: int = 0
-    first_turn: int = 0
-    first_note: int = 0
-    reset: bool = False
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Note:
-    """Something that the model was told between turns: by `add_context`, or a late result."""
-
-    number: int
-    before_turn: int
-    text: str
-    about_turn: int | None = None
-    """For a result: the turn that made the call, whose own record tells it too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,3 +45,10 @@ class Memory:
             for call in turn.tool_calls
         )
         return [c for c in (*dated, *self.loose_calls) if (c.turn_id or 0) >= self.last_reset]
+
+
+class Archive(Protocol):
+    def keep_handle(self, handle: SavedHandle | None) -> None: ...
+    def keep_note(self, note: Note) -> None: ...
+    async def on_record(self) -> None:
+        """Return once all that has happened is durable, or raise a `ToolError`."""
