@@ -11,7 +11,7 @@ from ..audio import Audio, DeviceAudio, FileAudio
 from ..audio.files import read_blocks
 from ..live import LOCAL_MODEL, Agent, Endpoint, NoEndpoint, Session, SessionClosed, Store, connect
 from ..live.agent import detection_of
-from ..live.link.endpoint import address_of
+from ..live.endpoint import address_of
 from ..tools import approve_all
 from ..vad import ClientDetection, ManualDetection, ServerDetection
 from .agent_file import load_agent

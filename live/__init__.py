@@ -2,6 +2,7 @@
 
 from ..vad import ClientDetection, ManualDetection, ServerDetection
 from .agent import Agent
+from .endpoint import Endpoint
 from .errors import (
     ConfigurationError,
     InvalidTransition,
@@ -45,10 +46,9 @@ from .events import (
     UserTranscript,
     WindowOpened,
 )
-from .lifetime import connect
-from .link.endpoint import Endpoint
 from .phases import Phase
-from .protocol.profiles import DEFAULT_MODEL, LOCAL_MODEL, Profile
+from .providers.gemini.profiles import DEFAULT_MODEL, LOCAL_MODEL, Profile
+from .runtime.connect import connect
 from .session import Session
 from .store import SessionInfo, Store, StoredSession
 from .values import (

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from ..tools import GoogleSearch, Toolset, as_tool
 from ..vad import ClientDetection, ManualDetection, ServerDetection
 from .errors import ConfigurationError, require
-from .protocol.profiles import DEFAULT_MODEL, Profile
+from .providers.gemini.profiles import DEFAULT_MODEL, Profile
 from .values import Compaction, Prices, Recovery, Standby
 
 MAX_TEXT_CHARACTERS = 100_000

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 from ..tools import Image, ToolError
 from ..vad import ManualDetection
 from .agent import Agent, AgentTool, check_text
-from .bus import Handler
-from .conversation import Conversation
-from .ending import Ending
+from .core.conversation import Conversation
+from .core.kept_audio import MAX_SECONDS
 from .errors import ConfigurationError, SessionClosed
 from .events import Closed, Event, PhaseChanged, TurnCompleted
-from .link.tape import MAX_SECONDS
 from .phases import Phase
-from .protocol import client
+from .providers.gemini import encode as client
+from .runtime.bus import Handler
+from .runtime.ending import Ending
 from .values import Turn, Usage
 
 if TYPE_CHECKING:

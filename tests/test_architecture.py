@@ -43,7 +43,7 @@ def test_the_core_does_not_know_the_store_or_recordings():
         for path in (ROOT / "live").rglob("*.py")
         if any(name.startswith(subscribers) for name in imports_of(path))
     }
-    assert knowing == {"__init__.py", "lifetime.py", "store", "recording"}
+    assert knowing == {"__init__.py", "runtime", "store", "recording"}
 
 
 def test_importing_the_client_loads_nothing_heavy():

@@ -14,7 +14,7 @@ import soxr
 from ...audio import AudioFileError
 from ...audio.files import SIZE_UNSET
 from ...audio.protocol import Samples
-from ...live.protocol.server import Interruption, ReplyAudio, UnreadableFrame, decode
+from ...live.providers.gemini.decode import Interruption, ReplyAudio, UnreadableFrame, decode
 from ...live.recording.files import RATE
 from .log import json_lines
 

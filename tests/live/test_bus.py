@@ -1,7 +1,7 @@
 import asyncio
 
 from antiphon.live import Idle
-from antiphon.live.bus import Bus
+from antiphon.live.runtime.bus import Bus
 from support.clock import on_virtual_time
 from support.peer import pause, reply, talking
 

@@ -14,7 +14,7 @@ from antiphon.live import (
     Phase,
     SessionClosed,
 )
-from antiphon.live.bus import MAX_QUEUED_EVENTS
+from antiphon.live.runtime.bus import MAX_QUEUED_EVENTS
 from antiphon.tools import GoogleSearch, Image, ToolContext, tool
 from support.clock import on_virtual_time
 from support.peer import (

@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from antiphon.live import Agent, ConfigurationError, Endpoint, LinkError, NoEndpoint, connect
-from antiphon.live.link.endpoint import headers_for, model_path
+from antiphon.live.endpoint import headers_for, model_path
 from support.clock import on_virtual_time
 from support.peer import MANUAL, handle, listening, pause
 

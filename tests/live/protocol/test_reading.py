@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from antiphon.live.protocol import server as messages
-from antiphon.live.protocol.closes import Cause, classify
-from antiphon.live.protocol.server import UnreadableFrame, decode
+from antiphon.live.providers.gemini import decode as messages
+from antiphon.live.providers.gemini.closes import Cause, classify
+from antiphon.live.providers.gemini.decode import UnreadableFrame, decode
 
 EVERYTHING = {
     "serverContent": {

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from antiphon.live import Agent, ConfigurationError, Endpoint, Profile, ServerDetection
-from antiphon.live.plan import Plan
+from antiphon.live.core.plan import Plan
 from antiphon.tools import tool
 from support.clock import on_virtual_time
 from support.peer import talking

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from antiphon.live import Note, Settings, Store, StoreError, Turn, events
-from antiphon.live.context.history import History
+from antiphon.live.core.history import History
 from antiphon.live.memory import MAX_TURNS, Memory, SavedHandle
 from antiphon.live.serial import to_json
 from antiphon.live.store import journal, records

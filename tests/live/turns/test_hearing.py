@@ -1,4 +1,4 @@
-from antiphon.live.turns.hearing import Hearing
+from antiphon.live.core.heard_text import Hearing
 
 SECOND = 24_000
 TEXT = "one two three four five six seven eight nine ten " * 3

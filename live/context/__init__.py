@@ -1,1 +1,0 @@
-"""What the model knows: usage, compaction and seeding."""

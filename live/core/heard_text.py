@@ -1,0 +1,73 @@
+"""Which of a reply's words the user has heard.
+
+The service gives no word timings, and its text can run well ahead of its audio. So the words are
+placed by where their pieces arrived if that makes a believable pace, and spread evenly otherwise.
+"""
+
+from itertools import pairwise
+
+from ..providers.gemini.decode import OUTPUT_RATE
+from .writing_systems import spoken_length, word_ends
+
+SLOWEST, USUAL, FASTEST = 5.0, 16.0, 30.0
+"""Letters a second."""
+
+
+class Hearing:
+    """Follows one turn's reply. Positions are the playback's, in samples."""
+
+    def __init__(self) -> None:
+        self._before_cut = ""
+        self._begin()
+
+    def add_text(self, text: str) -> None:
+        if self._samples > self._marks[-1][0]:
+            self._marks.append((self._samples, self._length))
+        self._text += text
+        self._length += spoken_length(text)
+
+    def add_audio(self, position: int, samples: int) -> None:
+        if not self._samples:
+            self._start = position
+        self._samples += samples
+
+    def has_begun(self, position: int) -> bool:
+        return self._samples > 0 and position >= self._start
+
+    def is_unfinished(self, position: int) -> bool:
+        return self._samples > 0 and position < self._start + self._samples
+
+    def text_at(self, position: int, *, whole: bool) -> str:
+        """`whole` says that all of the audio for the text has arrived."""
+        heard = min(max(position - self._start, 0), self._samples)
+        if not heard:
+            return self._before_cut
+        if whole and heard == self._samples:
+            return self._before_cut + self._text
+        left, start = self._letters_in(heard, whole), 0
+        for end in word_ends(self._text):
+            word = self._text[start:end]
+            left -= spoken_length(word)
+            if left < -spoken_length(word.lstrip()) / 2:  # less than half of it was heard
+                break
+            start = end
+        return self._before_cut + self._text[:start]
+
+    def cut(self, position: int, *, whole: bool) -> None:
+        self._before_cut = self.text_at(position, whole=whole)
+        self._begin()
+
+    def _begin(self) -> None:
+        self._start = self._samples = self._length = 0
+        self._text = ""
+        self._marks = [(0, 0)]
+
+    def _letters_in(self, samples: int, whole: bool) -> float:
+        marks = [*self._marks, (self._samples, self._length)]
+        stretches = [(a, x, b, y) for (a, x), (b, y) in pairwise(marks) if b > a]
+        paces = [(y - x) / (b - a) * OUTPUT_RATE for a, x, b, y in stretches]
+        if len(paces) > 1 and all(SLOWEST <= pace <= FASTEST for pace in paces):
+            a, x, b, y = next(stretch for stretch in stretches if samples <= stretch[2])
+            return x + (y - x) * (samples - a) / (b - a)
+        even = self._length * samples / self._samples
+        return even if whole else min(even, USUAL * samples / OUTPUT_RATE)

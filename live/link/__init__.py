@@ -1,1 +1,0 @@
-"""The connection: endpoints, the socket, the outbox and recovery."""

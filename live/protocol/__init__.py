@@ -1,1 +1,0 @@
-"""Wire shapes: messages, model profiles and close reasons."""

@@ -1,1 +1,0 @@
-"""Turn-taking and turn records."""
