@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from ..tools import GoogleSearch, Toolset, as_tool
-from ..vad import ClientDetection, ManualDetection, ServerDetection
+from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
+from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
+from .core.plan import Detection
 from .errors import ConfigurationError, require
 from .providers.gemini.profiles import DEFAULT_MODEL, Profile
 from .values import Compaction, Prices, Recovery, Standby
 
 MAX_TEXT_CHARACTERS = 100_000
 
-Detection: TypeAlias = ClientDetection | ServerDetection | ManualDetection
 AgentTool: TypeAlias = Callable[..., Any] | Toolset | GoogleSearch
 
 _DETECTIONS: Mapping[str, Detection] = {
@@ -79,7 +79,7 @@ class Agent:
             require(value is None or value > 0, f"{name} must be positive.")
         require(not callable(self.tools), "tools takes a list: write tools=[function].")
         tools = [t if isinstance(t, Toolset | GoogleSearch) else as_tool(t) for t in self.tools]
-        check_names([getattr(tool, "name", "") for tool in tools if callable(tool)])
+        _check_names([getattr(tool, "name", "") for tool in tools if callable(tool)])
         object.__setattr__(self, "tools", tuple(tools))
         try:
             object.__setattr__(self, "setup", json.loads(json.dumps(dict(self.setup))))
@@ -87,7 +87,7 @@ class Agent:
             raise ConfigurationError(f"setup must be plain JSON: {error}") from None
 
 
-def check_names(names: Sequence[str]) -> None:
+def _check_names(names: Sequence[str]) -> None:
     twice = sorted({name for name in names if names.count(name) > 1})
     require(not twice, f"More than one tool is named {', '.join(twice)}.")
 
@@ -95,3 +95,19 @@ def check_names(names: Sequence[str]) -> None:
 def detection_of(agent: Agent) -> Detection:
     choice = agent.turn_detection
     return _DETECTIONS[choice] if isinstance(choice, str) else choice
+
+
+def functions_of(agent: Agent, toolsets: Mapping[int, Sequence[AnyTool]]) -> dict[str, AnyTool]:
+    """By name. `toolsets` holds the tools of each open toolset, by the toolset's `id`."""
+    functions: list[AnyTool] = []
+    for tool in agent.tools:
+        if isinstance(tool, Toolset):
+            require(
+                id(tool) in toolsets,
+                "A toolset cannot be opened in mid-call. Open it yourself and pass its tools.",
+            )
+            functions += toolsets[id(tool)]
+        elif not isinstance(tool, GoogleSearch):
+            functions.append(as_tool(tool))
+    _check_names([tool.name for tool in functions])
+    return {tool.name: tool for tool in functions}

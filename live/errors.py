@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from ..tools import ToolError
+from ..tools.errors import ToolError
 
 Stage: TypeAlias = Literal["credentials", "connect", "setup", "active"]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from ..tools import ToolCall
+from ..tools.call import ToolCall
 from .phases import Phase
 from .values import Settings, Tokens, Turn, Usage, Window
 

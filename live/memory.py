@@ -1,10 +1,10 @@
-"""What outlives a connection, and with a store, the process."""
+"""What a store gives a session to start from, and what it needs of one beyond its events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from ..tools import ToolCall
+from ..tools.call import ToolCall
 from .values import Note, Turn, Usage, Window
 
 MAX_TURNS = 1000

@@ -1,4 +1,8 @@
-"""What an application holds of a conversation."""
+"""What an application holds of a conversation.
+
+Each method checks its arguments, makes one change of the core, and at most waits for what comes of
+it. After the session has ended, each raises the error that ended it, or `SessionClosed`.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,14 +12,17 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 from ..tools import Image, ToolError
 from ..vad import ManualDetection
 from .agent import Agent, AgentTool, check_text
-from .core.conversation import Conversation
 from .core.kept_audio import MAX_SECONDS
+from .core.ports import INPUT_BYTES_PER_SECOND
 from .errors import ConfigurationError, SessionClosed
 from .events import Closed, Event, PhaseChanged, TurnCompleted
 from .phases import Phase
-from .providers.gemini import encode as client
-from .runtime.bus import Handler
+from .runtime.bus import Bus, Handler
+from .runtime.dialler import Dialler
+from .runtime.driver import Driver, agent_of
 from .runtime.ending import Ending
+from .runtime.microphone import Capture
+from .runtime.summarizer import Summarizer
 from .values import Turn, Usage
 
 if TYPE_CHECKING:
@@ -37,53 +44,61 @@ class Changes(TypedDict, total=False):
 class Session:
     """Made by `connect`. Use it on the event loop that it was made on."""
 
-    def __init__(self, id: str, conversation: Conversation, ending: Ending, *, raw: bool) -> None:
+    def __init__(
+        self,
+        id: str,
+        driver: Driver,
+        bus: Bus,
+        dialler: Dialler,
+        capture: Capture,
+        summarizer: Summarizer,
+        ending: Ending,
+    ) -> None:
         self.id = id
-        self._parts = conversation
-        self._ending = ending
-        self._closed = ending.closed
-        self._raw = raw
+        self._driver, self._core, self._bus = driver, driver.core, bus
+        self._dialler, self._capture, self._summarizer = dialler, capture, summarizer
+        self._ending, self._closed = ending, ending.closed
 
     @property
     def agent(self) -> Agent:
         """With every `update` so far, also one that is waiting for the next turn."""
-        return self._parts.switch.newest_plan.agent
+        return agent_of(self._core.plans.newest)
 
     @property
     def phase(self) -> Phase:
-        return self._parts.phases.phase
+        return self._core.phases.phase
 
     @property
     def turns(self) -> list[Turn]:
         """The completed turns, up to the newest 1,000."""
-        return list(self._parts.book.turns)
+        return list(self._core.turns.completed)
 
     @property
     def current_turn(self) -> Turn | None:
-        book = self._parts.book
-        return book.record(book.newest) if book.newest else None
+        turns = self._core.turns
+        return turns.record(turns.newest) if turns.newest else None
 
     @property
     def resume_handle(self) -> str | None:
-        return self._parts.checkpoints.handle
+        return self._core.checkpoints.token
 
     @property
     def usage(self) -> Usage:
-        return self._parts.keeper.meter.usage
+        return self._core.meter.usage
 
     @property
     def muted(self) -> bool:
-        return self._parts.microphone.muted
+        return self._core.microphone.muted
 
     @property
     def levels(self) -> tuple[float, float]:
         """The latest RMS of the microphone and of the speaker, from 0 to 1."""
-        return self._parts.microphone.levels
+        return self._capture.levels
 
     @property
     def underruns(self) -> int:
         """How often a reply has had a gap because its audio came late."""
-        return self._parts.speaker.underruns
+        return self._core.playout.underruns
 
     def __repr__(self) -> str:
         return f"<Session {self.id} {self.phase}>"
@@ -93,7 +108,7 @@ class Session:
         return self
 
     async def __anext__(self) -> Event:
-        if (event := await self._parts.bus.stream.get()) is not None:
+        if (event := await self._bus.stream.get()) is not None:
             if isinstance(event, Closed):
                 self._ending.tell()
             return event
@@ -102,8 +117,8 @@ class Session:
 
     def on(self, handler: Handler) -> Callable[[], None]:
         """Call a function, sync or async, with each event. Returns the one that unsubscribes."""
-        self._parts.bus.stream.audio_goes_elsewhere = True
-        return self._parts.bus.subscribe(handler)
+        self._bus.stream.audio_goes_elsewhere = True
+        return self._bus.subscribe(handler)
 
     async def send_text(self, text: str) -> None:
         self._type(text)
@@ -114,25 +129,27 @@ class Session:
             lambda e: e.turn if isinstance(e, TurnCompleted) and e.turn_id == turn_id else None
         )
         # The end of the session completes every turn, but that is no answer.
-        if self._parts.ended and turn.outcome != "answered":
+        if self._core.ended and turn.outcome != "answered":
             await self.wait_closed()
             raise SessionClosed("The session ended before the turn did.")
         return turn
 
     async def send_audio(self, pcm: "bytes | bytearray | memoryview | NDArray[Any]") -> None:
         """In a raw session: 16 kHz mono, as PCM16 or an array of samples, in pieces of any size."""
-        parts, second = self._open(), client.INPUT_BYTES_PER_SECOND
-        if not self._raw:
+        self._open()
+        second = INPUT_BYTES_PER_SECOND
+        if not self._core.playout.is_raw:
             raise ConfigurationError("send_audio is for a session without `audio=`.")
         if type(pcm) is not bytes:
             pcm = _pcm16(pcm)
         if len(pcm) > MAX_SECONDS * second:
             raise ConfigurationError(f"send_audio takes at most {MAX_SECONDS} s at a time.")
-        parts.microphone.push(pcm[:second])
+        self._capture.push(pcm[:second])
         for start in range(second, len(pcm), second):
             await asyncio.sleep(0)
-            self._open().microphone.push(pcm[start : start + second])
-        while parts.link.unsent_bytes > BACK_PRESSURE_BYTES:
+            self._open()
+            self._capture.push(pcm[start : start + second])
+        while self._dialler.unsent_bytes > BACK_PRESSURE_BYTES:
             await asyncio.sleep(0.01)
 
     async def send_image(self, image: bytes | Image, text: str | None = None) -> None:
@@ -142,44 +159,41 @@ class Session:
         except ToolError as error:
             raise ConfigurationError(str(error)) from None
         if text is None:
-            self._open().outbox.add_video(client.video(image))
+            with self._open() as core:
+                core.show(image)
         else:
             self._type(text, image)
 
     async def interrupt(self) -> None:
         """Stop the reply for the rest of its turn, and refuse the calls that it has yet to make."""
-        self._open().floor.interrupt()
-        self._parts.settle()
+        with self._open() as core:
+            core.interrupt()
 
     async def mute(self) -> None:
-        microphone = self._open().microphone
-        if not microphone.muted:
-            microphone.let_go()
-            microphone.muted = True
+        with self._open() as core:
+            core.mute()
 
     async def unmute(self) -> None:
-        microphone = self._open().microphone
-        if microphone.muted:
-            microphone.forget()
-            microphone.muted = False
-            self._parts.greet()
+        with self._open() as core:
+            core.unmute()
 
     async def start_utterance(self) -> None:
-        self._manual().microphone.press()
+        with self._manual() as core:
+            core.press()
 
     async def end_utterance(self) -> None:
-        self._manual().microphone.release()
+        with self._manual() as core:
+            core.release()
 
     async def update(self, **changes: Unpack[Changes]) -> None:
         """Change the agent from the next turn on."""
-        parts = self._open()
-        if fixed := sorted(set(changes) - Changes.__optional_keys__):
-            raise ConfigurationError(f"{', '.join(fixed)} cannot be changed in mid-call.")
-        plan = parts.switch.newest_plan.but(agent=replace(self.agent, **changes))
-        for warning in plan.warnings:
-            parts.bus.problem("option_unverified", warning)
-        parts.switch.request(plan)
-        parts.settle()
+        with self._open() as core:
+            if fixed := sorted(set(changes) - Changes.__optional_keys__):
+                raise ConfigurationError(f"{', '.join(fixed)} cannot be changed in mid-call.")
+            plan = self._driver.plan_for(replace(self.agent, **changes))
+            for warning in plan.warnings:
+                self._bus.report.problem("option_unverified", warning)
+            core.change(plan)
 
     async def add_context(self, text: str, *, key: str | None = None) -> None:
         """Tell the model something without drawing a reply.
@@ -189,29 +203,33 @@ class Session:
         check_text("text", text, may_be_blank=key is not None)
         if key is not None:
             check_text("key", key)
-        self._open().keeper.add(text, key)
-        self._parts.settle()
+        with self._open() as core:
+            core.add_context(text, key)
 
     async def compact(self) -> bool:
         """Summarise now. False if that failed, or there were fewer than two turns to summarise."""
-        if (task := self._open().keeper.compactor.start()) is None:
+        with self._open() as core:
+            core.compact()
+        if (task := self._summarizer.task) is None:
             return False
         await asyncio.wait([task])
-        self._open().settle()
+        self._open()
         return not task.cancelled() and task.result()
 
     async def reset(self) -> None:
         """Make the model forget everything, and cancel all work bound to what it knew."""
-        self._open().reset()
+        with self._open() as core:
+            core.reset()
 
     async def suspend(self) -> None:
         """Close the connection, and keep the session, until speech, a typed turn or `wake`."""
-        self._open().standby.suspend("requested")
+        with self._open() as core:
+            core.suspend()
 
     async def wake(self) -> None:
-        parts = self._open()
-        parts.wake()
-        await self._until(lambda: parts.link.up or parts.link.suspended)
+        with self._open() as core:
+            core.wake()
+        await self._until(lambda: core.link.up or core.link.suspended)
 
     async def wait_for(self, phase: Phase) -> None:
         """Return once the session is in a phase, or has passed through it."""
@@ -222,7 +240,7 @@ class Session:
 
     async def wait_quiet(self) -> None:
         """Return once nobody speaks, no turn is open and playback has ended."""
-        await self._until(lambda: self._parts.quiet)
+        await self._until(lambda: self._core.quiet)
 
     async def wait_closed(self) -> None:
         if error := (await asyncio.shield(self._closed)).error:
@@ -230,29 +248,26 @@ class Session:
             raise error
 
     async def close(self) -> None:
-        self._parts.end("closed")
+        self._driver.end("closed")
         await asyncio.shield(self._closed)
 
-    def _open(self) -> Conversation:
-        if self._parts.ended:
-            if error := self._parts.outcome.exception():
-                self._ending.tell()
-            raise error or SessionClosed("The session has ended.")
-        return self._parts
+    def _open(self) -> Driver:
+        if isinstance(outcome := self._core.outcome, Exception):
+            self._ending.tell()
+            raise outcome
+        if outcome is not None:
+            raise SessionClosed("The session has ended.")
+        return self._driver
 
-    def _manual(self) -> Conversation:
-        if not isinstance(self._parts.plan.detection, ManualDetection):
+    def _manual(self) -> Driver:
+        if not isinstance(self._core.plans.current.detection, ManualDetection):
             raise ConfigurationError('Push-to-talk needs turn_detection="manual".')
         return self._open()
 
     def _type(self, text: str, image: Image | None = None) -> int:
         check_text("text", text)
-        parts = self._open()
-        parts.switch.make_if_due()
-        turn = parts.floor.prompt(client.prompt(text, image), text)
-        parts.calls.dispatcher.hear(turn.id, text)
-        parts.user_acted()
-        return turn.id
+        with self._open() as core:
+            return core.send_text(text, image)
 
     async def _first(self, pick: Callable[[Event], _T | None]) -> _T:
         found: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
@@ -261,7 +276,7 @@ class Session:
             if not found.done() and (value := pick(event)) is not None:
                 found.set_result(value)
 
-        unsubscribe = self._parts.bus.subscribe(look)
+        unsubscribe = self._bus.subscribe(look)
         try:
             await asyncio.wait([found, self._closed], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -271,9 +286,8 @@ class Session:
         return found.result()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
-        while self._open() and not condition():
-            self._parts.changed.clear()
-            await self._parts.changed.wait()
+        await self._driver.until(condition)
+        self._open()
 
 
 def _pcm16(sound: object) -> bytes:

@@ -66,12 +66,10 @@ class Dispatcher:
         on_record: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
         """`on_record` is awaited before a function starts, so that no crash can hide its run."""
-        self.tools: Mapping[str, AnyTool] = {}
-        """May be replaced at any time. A call keeps the tool that it was submitted to."""
         now = asyncio.get_running_loop().time
         self.ids = CallIds()
         self.effects = Effects(now)
-        self.earlier = EarlierCalls(self.ids, self.effects, now)
+        self._earlier = EarlierCalls(self.ids, self.effects, now)
         self._host = host
         self._approve = approve
         self._state = state
@@ -87,8 +85,13 @@ class Dispatcher:
         self._reported: set[tuple[str, str]] = set()
         self._resets = 0
 
+    def remember(self, calls: Iterable[ToolCall]) -> None:
+        """The calls of an earlier process, oldest first. None of them will run again."""
+        self._earlier.remember(calls)
+
     def submit(
         self,
+        tools: Mapping[str, AnyTool],
         wire_id: str | None,
         name: str,
         args: Mapping[str, Any],
@@ -104,7 +107,7 @@ class Dispatcher:
         id = self.ids.identify(wire_id, name, args) if wire_id else f"local-{os.urandom(8).hex()}"
         if id in self.ids or id in self._open:
             return None
-        tool = self.tools.get(name)
+        tool = tools.get(name)
         call = ToolCall(id, name, args, background=bool(tool and tool.background), turn_id=turn_id)
         self.ids.add(call)
         entry = self._open[id] = _OpenCall(call, wire_id or None, tool, unprompted)
@@ -137,7 +140,7 @@ class Dispatcher:
         self._approvals = Approvals(self._approve, self._threads)
         self.ids.forget_answers()
         self.effects.clear()
-        self.earlier.clear()
+        self._earlier.clear()
         self._resets += 1
 
     def hear(self, turn_id: int, text: str) -> None:
@@ -185,10 +188,10 @@ class Dispatcher:
                 raise ToolError(f"Not run: {MAX_OPEN} calls are open already.")
             arguments = tool.signature.validate(call.args)
             fingerprint = tool.fingerprint(call.args)
-            self.earlier.adopt(tool)
+            self._earlier.adopt(tool)
             if await self._joined(entry, fingerprint):  # no new effect, so nothing to approve
                 return
-            self.earlier.check_known(fingerprint)
+            self._earlier.check_known(fingerprint)
             if tool.confirm and (refused := await self._approvals.refusal(call, fingerprint)):
                 self._finish(entry, CallStatus.REFUSED, refused)
             elif call.id in self._open:  # an approver may have swallowed the cancellation
@@ -245,14 +248,14 @@ class Dispatcher:
         if run:
             await asyncio.wait([run.task], timeout=run.tool.timeout)
         work = run.outcome if run and run.task.done() else effect.work
-        if isinstance(work, Run):
-            self.effects.withhold(entry.call.id)
-            error = f"No result after {work.tool.timeout:g} s. It may still take effect."
-            self._abandon(entry, CallStatus.TIMED_OUT, Outcome(error=error))
-        else:
+        if isinstance(work, Outcome):
             entry.call = replace(entry.call, ended_at=time.time())
             status = CallStatus.COMPLETED if work.error is None else CallStatus.FAILED
             self._finish(entry, status, work)
+        elif run:
+            self.effects.withhold(entry.call.id)
+            error = f"No result after {run.tool.timeout:g} s. It may still take effect."
+            self._abandon(entry, CallStatus.TIMED_OUT, Outcome(error=error))
 
     def _abandon(self, entry: _OpenCall, status: CallStatus, outcome: Outcome) -> None:
         """End a call without its result, and record that if it comes after all."""

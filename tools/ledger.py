@@ -21,7 +21,6 @@ from .call import ToolCall
 from .definition import Scheduling
 from .image import Image
 from .outcome import Outcome
-from .run import Run
 
 MAX_IDS = 10_000
 MAX_ANSWERS = 128
@@ -64,7 +63,7 @@ class CallIds:
 
     def identify(self, wire_id: str, name: str, args: Mapping[str, Any]) -> str:
         """Our id for a call: the server's, unless that has stood for another call."""
-        digest = _digest(name, args)
+        digest = digest_of(name, args)
         if self._digests.get(wire_id, digest) == digest:
             self._meanings.pop(wire_id, None)
             return wire_id
@@ -75,7 +74,7 @@ class CallIds:
         return self._meanings.get(wire_id, wire_id)
 
     def add(self, call: ToolCall) -> None:
-        self._digests[call.id] = _digest(call.name, call.args)
+        self._digests[call.id] = digest_of(call.name, call.args)
         if len(self._digests) > MAX_IDS:
             self._meanings.pop(self._digests.popitem(last=False)[0], None)
 
@@ -103,7 +102,8 @@ class Effect:
     """The id of the call that started it."""
     fingerprint: str
     dedupe: bool
-    work: Run | Outcome
+    work: object
+    """Its `Outcome`, or until there is one, whatever is running it."""
     ended: float = math.inf
     latest: str = ""
     """The id of the newest call that it answers."""
@@ -204,7 +204,7 @@ class Effects:
             del self._alike[effect.fingerprint]
 
 
-def _digest(name: str, args: Mapping[str, Any]) -> str:
+def digest_of(name: str, args: Mapping[str, Any]) -> str:
     try:
         encoded = orjson.dumps([name, dict(args)], option=orjson.OPT_SORT_KEYS)
     except TypeError:  # nested too deep for any tool to take

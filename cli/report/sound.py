@@ -14,7 +14,8 @@ import soxr
 from ...audio import AudioFileError
 from ...audio.files import SIZE_UNSET
 from ...audio.protocol import Samples
-from ...live.providers.gemini.decode import Interruption, ReplyAudio, UnreadableFrame, decode
+from ...live.core.inputs import CutOff, ReplyAudio
+from ...live.providers.gemini.decode import UnreadableFrame, decode
 from ...live.recording.files import RATE
 from .log import json_lines
 
@@ -92,7 +93,7 @@ def _reply_audio(path: Path) -> Iterator[tuple[float, bytes | None]]:
                 except (UnreadableFrame, orjson.JSONEncodeError):
                     continue
                 for part in parts:
-                    if isinstance(part, ReplyAudio | Interruption):
+                    if isinstance(part, ReplyAudio | CutOff):
                         yield connected_at + at, part.pcm if isinstance(part, ReplyAudio) else None
             case _:
                 pass

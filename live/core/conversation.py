@@ -1,320 +1,430 @@
-"""Wires the parts together, and after every change lets them settle."""
+"""The core's one door: it makes the parts, routes each input to them, and lets them settle.
 
-import asyncio
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+The core makes every decision of a session, and does no I/O. It is told what has happened (a server
+message, a block of sound, a tool's result, a call by the application, the passing of time) and
+answers in three ways: it writes to the `Wire`, appends to `events`, and states what it wants
+running as `attempt` and `job`. So any race can be tested as a plain sequence of calls.
 
-from ...tools import Approver
-from ...vad import ClientDetection
-from ..events import PhaseChanged
+This class owns no fact. Each part owns a few, and is handed only parts that were made before it,
+so the order below is also the order in which to read them. A part changes its own facts and leaves
+the consequences to `settle`, which draws them all from the facts as they then stand. That is why
+it does not matter which of two things happened first.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from ...tools.call import ToolCall
+from ...tools.image import Image
+from ...tools.ledger import Answer
+from ...vad.cues import Cue
+from ..events import Event, PhaseChanged
 from ..memory import Archive, Memory
 from ..phases import Facts, Phase, PhaseMachine
-from ..providers.gemini import encode as client
-from ..providers.gemini.decode import (
-    DamagedAudio,
-    FunctionCall,
-    GoAway,
-    InputText,
-    ReplyAudio,
-    Resumption,
-    ServerMessage,
-    SetupComplete,
-    VoiceActivity,
-)
-from ..providers.gemini.router import Router
-from ..providers.gemini.seed_reply import SeedReply
-from ..runtime.bus import Bus
-from ..runtime.link import Link
-from ..runtime.tap import Tap
-from ..runtime.toolsets import Toolsets
-from ..values import Outcome, Turn
-from .audio_stream import Stream
-from .briefing import Exchange
+from ..values import Summary, Turn
+from . import inputs
+from .audio_stream import AudioStream
+from .briefing import Briefing
 from .calls import Calls
-from .changes import Switch
+from .changes import Changes
 from .checkpoints import Checkpoints
-from .draft import Draft
+from .compaction import Compactor, SummaryJob
+from .completion import Completion
+from .continuity import Continuity
+from .diagnosis import Diagnosis
 from .floor import Floor
-from .handle_saver import HandleSaver
+from .history import History
+from .link import Attempt, Link
 from .microphone import Microphone
-from .model_context import Keeper
-from .outbox import Outbox
-from .pending_context import Notes
-from .plan import Plan
-from .playout import AssumedSpeaker, Speaker
-from .reception import Replies
-from .recovery import Continuity
+from .model_context import ModelContext
+from .outbox import Outbox, Prompt
+from .pending_context import PendingContext
+from .plan import Plan, Plans
+from .playout import Playout
+from .ports import Clock, Detector, Opening, Speaker, Tools, Wire
+from .receipts import Receipts
+from .reception import Reception
+from .recovery import Recovery
+from .replies import Replies
+from .reporter import Reporter
 from .results import Results
+from .retries import Retries
 from .standby import StandbyWatch
 from .transcripts import Transcripts
-from .turns import Book
-
-if TYPE_CHECKING:
-    from ...audio import Audio
-
-TICK = 0.25
-"""Every deadline is coarse, so one timer serves them all."""
+from .turns import Turns
+from .usage import Meter
 
 
 class Conversation:
+    """Its public parts are there to be read. Every change goes through its own methods."""
+
     def __init__(
         self,
         plan: Plan,
-        bus: Bus,
         memory: Memory,
-        toolsets: Toolsets,
         *,
-        audio: "Audio | None" = None,
-        muted: bool = False,
-        history: Iterable[Turn] = (),
-        approve: Approver | None = None,
-        state: Any = None,
-        tap: Tap | None = None,
+        clock: Clock,
+        tools: Tools,
+        detector: Detector,
+        speaker: Speaker | None = None,
         archive: Archive | None = None,
+        history: Sequence[Turn] = (),
+        muted: bool = False,
     ) -> None:
-        self.plan = plan
-        self.bus = bus
-        self.first_up = asyncio.Event()
-        self.changed = asyncio.Event()
-        self.outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        """Why the session is to end, or the error that ends it."""
+        self.events: deque[Event] = deque()
+        """For the runtime to take, once a change is complete."""
+        self.outcome: str | Exception | None = None
+        """Why the session has ended, or the error that ended it."""
+        self.revision = 0
+        """Goes up whenever more may have changed than `events` and the wire's frames."""
         self._greeting = None if memory.turns else plan.agent.greeting
-        self._ending: tuple[str, int] | None = None
-        self._timer: asyncio.Handle | None = None
-        self._settling: asyncio.Handle | None = None
 
-        def current() -> Plan:
-            return self.plan
+        self._report = report = Reporter(clock, self.events.append)
+        self.plans = plans = Plans(plan)
+        self.phases = phases = PhaseMachine(
+            lambda phase, previous: report.emit(PhaseChanged(phase, previous, at=report.now()))
+        )
+        self.link = link = Link(report, phases, Retries(plan.agent.recovery, plan.renewable))
+        self.playout = playout = Playout(report, speaker)
+        self.turns = turns = Turns(report, playout, memory.turns, memory.next_turn)
+        self._replies = replies = Replies(report, link)
+        self._results = results = Results(report, plans, link, replies, tools.effects)
 
-        self.phases = phases = PhaseMachine(self._announce_phase)
-        self.speaker = speaker = self._speaker_for(audio)
-        self.book = book = Book(bus, speaker, memory.turns, memory.next_turn)
-        self.router = router = Router()
-        self.seed_reply = SeedReply(router)
-        self.exchange = exchange = Exchange(self)
-        saved = memory.handle
-        handle = saved.handle if saved and saved.origin == plan.origin and not history else None
-        self.handle_saver = HandleSaver(self, archive, saved)
-        self.continuity = Continuity(self)
-        self.standby = StandbyWatch(self)
-        self.switch = Switch(self, toolsets)
-        self.checkpoints = checkpoints = Checkpoints(current, bus, handle, book.next_id)
-        self.link = link = Link(self.continuity, current, bus, phases, tap, checkpoints)
-        self.notes = notes = Notes(link)
-        self.outbox = outbox = Outbox(link, current, exchange, bus.problem)
-        self.stream = stream = Stream(link, bus.problem)
-        self.floor = Floor(current, bus, phases, speaker, book, router, outbox, stream, exchange)
-        self.transcripts = Transcripts(current, bus, book, router, self.floor)
-        self.replies = Replies(exchange, current, bus, speaker, book, router, self.floor)
-        self.results = Results(link, current, bus.now, exchange)
-        self.keeper = Keeper(
-            current, bus, book, checkpoints, notes, archive, memory, history, self.settle_soon
+        # What the model knows.
+        past, pending = History(memory, history, plan.reply_faults), PendingContext(link)
+        self.meter = meter = Meter(report, plans, memory.usage)
+        self.checkpoints = checkpoints = Checkpoints(report, plans, archive, memory.handle)
+        if not history:
+            checkpoints.take_up_saved(turns.next_id)
+        self._context = context = ModelContext(
+            report, plans, turns, past, meter, checkpoints, pending, archive
         )
-        self.calls = Calls(
-            current,
-            bus,
-            book,
-            self.results,
-            archive,
-            approve=approve,
-            state=state,
-            answered_late=self.keeper.note_late_result,
-            changed=lambda: self.guard(self._calls_changed),
-            end_conversation=lambda: self.end_after_reply("tool"),
+        self._compactor = compactor = Compactor(report, plans, turns, past, meter, context)
+
+        # The user's side of a turn.
+        stream = AudioStream(report, link)
+        briefing = Briefing(plans, link, turns, replies, results, context, pending)
+        self._outbox = outbox = Outbox(report, plans, link, replies, briefing, stream)
+        self._floor = floor = Floor(report, plans, phases, playout, turns, replies, outbox)
+        self._transcripts = transcripts = Transcripts(report, plans, turns, replies, floor)
+        self.microphone = microphone = Microphone(
+            report, plans, link, stream, floor, transcripts, detector, muted
         )
-        self.calls.remember(memory)
-        echo = audio is not None and audio.echo_cancellation
-        self.microphone = Microphone(self, tap, muted=muted, echo_cancellation=echo)
-        if audio or isinstance(plan.detection, ClientDetection):
-            self.microphone.prepare()
+
+        # The model's side.
+        self._calls = calls = Calls(report, plans, turns, results, context, tools)
+        calls.remember(memory)
+        receipts = Receipts(link, context, outbox, calls, microphone)
+        self._reception = Reception(
+            report, plans, playout, turns, replies, results, meter, floor, calls, receipts
+        )
+        self._completion = completion = Completion(
+            report, link, playout, turns, replies, results, context, compactor, outbox, floor
+        )
+
+        # From one connection to the next.
+        self._continuity = continuity = Continuity(
+            plans,
+            link,
+            checkpoints,
+            playout,
+            turns,
+            replies,
+            results,
+            context,
+            outbox,
+            floor,
+            calls,
+        )
+        diagnosis = Diagnosis(
+            report, plans, link, checkpoints, meter, context, compactor, outbox, completion
+        )
+        self._recovery = Recovery(
+            report, plans, link, checkpoints, replies, results, outbox, calls, diagnosis, continuity
+        )
+        self._changes = Changes(
+            plans, link, playout, turns, context, compactor, outbox, completion, continuity
+        )
+        self._standby = StandbyWatch(
+            report, plans, link, compactor, calls, microphone, completion, continuity
+        )
 
     @property
     def ended(self) -> bool:
-        return self.outcome.done()
+        return self.outcome is not None
 
     @property
     def quiet(self) -> bool:
-        awaited = self.results.undelivered and not self.link.suspended
-        return not (self.book.open or self.speaker.audible or awaited)
+        return self._completion.quiet
 
-    def holds(self, turn: Draft) -> bool:
-        """Whether some part still has business with a turn, which keeps it open."""
-        return (
-            turn is self.floor.speaking
-            or self.outbox.is_waiting(turn)
-            or self.router.holds(turn, self.bus.now())
-            or self.results.holds(turn)
-            or (not self.link.up and turn in self.stream.unanswered)
-            or self._may_be_unheard(turn)
-        )
+    @property
+    def attempt(self) -> Attempt | None:
+        """The connection that the runtime should be holding, or making."""
+        return None if self._compactor.blocks_connecting else self.link.attempt
 
-    def received(self, messages: list[ServerMessage]) -> None:
-        now, only_audio = self.bus.now(), True
-        for message in messages:
-            if type(message) is ReplyAudio:
-                self.replies.receive(message, now)
-            else:
-                only_audio = False
-                self._take(message, now)
-        # More audio for a reply that is being heard changes nothing, and is most of the traffic.
-        if not (only_audio and self.phases.phase is Phase.MODEL_SPEAKING):
-            self.settle()
-
-    def user_acted(self) -> None:
-        self._greeting = None
-        self.wake()
-
-    def wake(self) -> None:
-        self.link.wake()
-        self.standby.busy()
-        self.settle()
-
-    def greet(self) -> None:
-        """A session that is only warming up saves its greeting until someone is there."""
-        if self._greeting and not self.microphone.muted:
-            greeting, self._greeting = self._greeting, None
-            self.floor.prompt(client.prompt(greeting))
-            self.wake()
+    @property
+    def job(self) -> SummaryJob | None:
+        """The summary that the runtime should be making."""
+        return self._compactor.job
 
     def settle(self) -> None:
         """Draw every conclusion from the facts as they now stand."""
-        if self.ended:
-            return
-        self.book.note_first_sound()
-        self._show_phase()
-        for turn in (completed := self.book.complete_ready(self.holds)):
-            self.exchange.completed(turn)
-        if completed:
-            self.standby.busy()
-            if self.keeper.meter.budget_spent:
-                self.end_after_reply("token_budget", completed[-1].id)
+        self.revision += 1
+        while not self.ended:
+            was_up = self.link.up
+            self._settle_turns()
+            self._settle_link()
+            if self.link.up == was_up:  # leaving a connection frees turns in its turn
+                self._continuity.save_checkpoint()
+                if reason := self._completion.reason_to_end:
+                    self.end(reason)
+                return
+
+    # The connection.
+
+    def dialling(self) -> Plan:
+        self.link.dialling()
+        return self.plans.current
+
+    def opening(self) -> Opening:
+        """The socket is open. Make a wire from this, and `set_up` with it at once."""
+        return self._continuity.opening()
+
+    def set_up(self, wire: Wire) -> None:
+        self.link.set_up(wire, resuming=self.checkpoints.token is not None)
+
+    def take(self, news: Iterable[inputs.Input]) -> None:
+        """What the wire makes of one frame, or of a tick."""
+        attempt, heard, changed = self.link.attempt, False, False
+        for each in news:
+            if type(each) is inputs.ReplyAudio:
+                heard = True
+                self._reception.take(each)
             else:
-                self.keeper.compactor.consider()
-        if self.link.dozing and (self.book.open or self.results.undelivered):
-            self.link.wake()
-        self.switch.make_if_due()
-        if self.link.up and not (self.floor.speaking or self.router.live or self.calls.blocking):
-            self.exchange.use_lull()
-            self.continuity.hand_over_if_quiet()
-        self.handle_saver.save()
-        self._end_if_due()
-        self.changed.set()
-
-    def settle_soon(self) -> None:
-        """For callers that are themselves in the middle of a change."""
-        if self._settling is None:
-            self._settling = asyncio.get_running_loop().call_soon(self._settle_now)
-
-    def tick(self) -> None:
-        if not self.ended:
-            self._timer = asyncio.get_running_loop().call_later(TICK, self.guard, self.tick)
-            now = self.bus.now()
-            self.standby.tick(now)
-            self.microphone.tick(now)
-            self.transcripts.tick(now)
-            self.continuity.tick(now)
+                changed = True
+                self._route(each)
+            if self.link.attempt is not attempt:
+                break
+        # More audio for a reply that is being heard changes nothing, and is most of the traffic.
+        if changed or (heard and self.phases.phase is not Phase.MODEL_SPEAKING):
             self.settle()
 
-    def end_open_turns(self, reason: str) -> None:
-        self.microphone.forget()
-        self.floor.abandon_speech()
-        for turn in self.book.complete_all(reason):
-            self.exchange.completed(turn)
-        self.speaker.cut()
-        self.stream.clear()
+    def take_last(self, news: Iterable[inputs.Input]) -> None:
+        """What arrived while a connection was being closed. Only a checkpoint still counts."""
+        for each in news:
+            if isinstance(each, inputs.Checkpoint):
+                self.checkpoints.take(each, None)
+        self._continuity.save_checkpoint()
 
-    def give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
-        turn.verdict, turn.overtaken = (outcome, reason), True
-        self.outbox.forget(turn)
-        self.stream.forget(turn)
-
-    def reset(self) -> None:
-        self.floor.cut()
-        self.link.restart("reset")
-        self.calls.dispatcher.cancel_all()
-        self.results.clear()
-        self.end_open_turns("reset")
-        self.book.last_spoken = self._ending = None
-        self.outbox.forget_video()
-        self.keeper.reset()
+    def tick(self, alive_at: float | None = None) -> None:
+        """All deadlines are coarse, so one timer serves. `alive_at` is the server's last sign."""
+        now = self._report.now()
+        if alive_at is not None:
+            self.link.heard_at(alive_at)
+        self._standby.tick(now)
+        self.microphone.tick(now)
+        self._transcripts.tick(now)
+        self._recovery.tick(now)
         self.settle()
 
-    def end_after_reply(self, reason: str, turn_id: int | None = None) -> None:
-        self._ending = self._ending or (reason, turn_id or self.book.next_id - 1)
-        self.settle_soon()
+    # The microphone. Most blocks change nothing, and any that does has an event to show for it.
+
+    def hear(self, pcm: bytes, cues: Sequence[Cue]) -> bool:
+        """Say whether the block was let in."""
+        if let_in := not self.microphone.shuts_out(pcm):
+            for cue in self.microphone.hear(pcm, cues):
+                self.microphone.follow(cue)
+                self._settle_on_news()
+        self._settle_on_news()
+        return let_in
+
+    def pushed(self, size: int) -> None:
+        self.microphone.pushed(size)
+
+    def pass_on(self, pcm: bytes) -> None:
+        self.microphone.pass_on(pcm)
+        self._settle_on_news()
+
+    def capture_lost(self) -> None:
+        self.microphone.let_go()
+        self.settle()
+
+    # The dispatcher. It may be in the middle of a change itself, so it has these settled later.
+
+    def call_changed(self, call: ToolCall) -> None:
+        self._calls.changed(call)
+        self._show_phase()
+
+    def call_answered(self, answer: Answer) -> None:
+        self._calls.answered(answer)
+
+    def end_after_reply(self, reason: str) -> None:
+        self._completion.end_after(self.turns.next_id - 1, reason)
+
+    # Jobs.
+
+    def summarized(self, job: SummaryJob, result: Summary | Exception) -> bool:
+        taken = self._compactor.finish(job, result)
+        self.settle()
+        return taken
+
+    # The application. `Session` documents these.
+
+    def send_text(self, text: str, image: Image | None = None) -> int:
+        self._changes.make_if_due()
+        turn = self._floor.prompt(Prompt(text, image), typed=True)
+        self._calls.user_said(turn)
+        self._greeting = None
+        self.wake()
+        return turn.id
+
+    def show(self, frame: Image) -> None:
+        self._outbox.add_video(frame)
+
+    def add_context(self, text: str, key: str | None) -> None:
+        self._context.add(text, key)
+        self.settle()
+
+    def press(self) -> None:
+        self.microphone.press()
+        self.settle()
+
+    def release(self) -> None:
+        self.microphone.release()
+        self.settle()
+
+    def mute(self) -> None:
+        self.microphone.mute()
+        self.settle()
+
+    def unmute(self) -> None:
+        self.microphone.unmute()
+        self._greet()
+        self.settle()
+
+    def interrupt(self) -> None:
+        self._floor.interrupt()
+        self.settle()
+
+    def change(self, plan: Plan) -> None:
+        self._changes.request(plan)
+        self.settle()
+
+    def compact(self) -> None:
+        self._compactor.start()
+        self.settle()
+
+    def reset(self) -> None:
+        self._floor.cut()
+        self._continuity.restart("reset")
+        self._calls.reset()
+        self._end_turns("reset")
+        self.turns.take_no_late_transcripts()
+        self._completion.go_on()
+        self._outbox.add_video(None)
+        self._compactor.reset()
+        self.settle()
+
+    def suspend(self) -> None:
+        self._standby.suspend("requested")
+        self.settle()
+
+    def wake(self) -> None:
+        self.link.wake()
+        self.settle()
+
+    # The end, in three steps, between which the runtime winds down what it has running.
 
     def end(self, outcome: str | Exception) -> None:
-        if self.ended:
-            return
-        if isinstance(outcome, str):
-            self.outcome.set_result(outcome)
-        else:
-            self.outcome.set_exception(outcome)
-        if self._timer:
-            self._timer.cancel()
-        self.link.stop()
+        if not self.ended:
+            self.outcome = outcome
+            self.revision += 1
+            self.link.stop()
 
-    def guard(self, action: Callable[[], None]) -> None:
-        """A fault in a callback ends the session with that error, where the loop would log it."""
-        try:
-            action()
-        except Exception as error:
-            self.end(error)
+    def begin_closing(self) -> None:
+        if self.phases.phase.can_transition_to(Phase.DISCONNECTING):
+            self.phases.move(Phase.DISCONNECTING)
+        self._continuity.closing()
+        self._calls.begin_closing()
+        self._end_turns("the session ended")
+        self._compactor.cancel()
+        self.revision += 1
 
-    def _take(self, message: ServerMessage, now: float) -> None:
-        match message:
-            case InputText(text):
-                turn = self.transcripts.add(text)
-                self.calls.dispatcher.hear(turn.id, turn.user_text)
-            case VoiceActivity():
-                self.transcripts.activity(message)
-            case Resumption():
-                self.continuity.note_handle(message)
-            case DamagedAudio():
-                self.bus.problem("damaged_audio", "A piece of the reply's audio was unreadable.")
-            case FunctionCall() if self.calls.is_echo(message):
-                pass
-            case SetupComplete() | GoAway():
-                pass
+    def finish_closing(self) -> None:
+        self._continuity.save_checkpoint()
+        if self.phases.phase is not Phase.DISCONNECTED:
+            self.phases.move(Phase.DISCONNECTED)
+
+    def _route(self, news: inputs.Input) -> None:
+        match news:
+            case inputs.Ready():
+                self._continuity.connected()
+                self._greet()
+            case inputs.Leaving(by):
+                self.link.leave_before(by)
+            case inputs.Lost(error):
+                if not (self._recovery.recover(news) or self._standby.outlasts(error)):
+                    self.end(self._recovery.give_up(error))
+            case inputs.Checkpoint():
+                self._continuity.checkpointed(news)
+            case inputs.UpdateRefused(reason):
+                self._context.undo_change(reason)
+            case inputs.Limited(notice):
+                self.meter.notify(notice)
+            case inputs.Trouble(code, message):
+                self._report.problem(code, message)
+            case inputs.SpeechBegan() | inputs.SpeechOver():
+                self._transcripts.signalled(news)
+            case inputs.UserText():
+                if turn := self._transcripts.add(news):
+                    self._calls.user_said(turn)
+            case inputs.Unasked():
+                self._reception.unasked()
+            case inputs.CallsCancelled(ids):
+                self._calls.cancel(ids)
+            case inputs.ResultsIgnored(ids):
+                self._results.ignored(ids)
+            case inputs.FunctionCall():
+                self._reception.take(news)
+                self._show_phase()
             case _:
-                self.replies.receive(message, now)
+                self._reception.take(news)
 
-    def _may_be_unheard(self, turn: Draft) -> bool:
-        """Speech that was talked over, and drew not even a transcript, may have gone nowhere."""
-        if not (turn.utterances and not turn.transcribed and self.outbox.is_unanswered(turn)):
-            return False
-        later = (each for each in self.book.open if each.id > turn.id)
-        return any(self.outbox.is_waiting(t) or self.router.live_for(t) for t in later)
+    def _settle_turns(self) -> None:
+        self.turns.note_first_sound()
+        self._show_phase()
+        if completed := self._completion.complete_ready():
+            self._standby.busy()
+            if self.meter.budget_spent:
+                self._completion.end_after(completed[-1].id, "token_budget")
+            else:
+                self._compactor.consider()
 
-    def _end_if_due(self) -> None:
-        if self._ending and not (self.speaker.audible or self.results.undelivered):
-            reason, last_turn = self._ending
-            if not any(turn.id <= last_turn or turn.answered for turn in self.book.open):
-                self.end(reason)
+    def _settle_link(self) -> None:
+        if self.link.dozing and self._completion.has_work:
+            self.link.wake()
+        self._changes.make_if_due()
+        busy = self._floor.speaking or self._replies.live or self._calls.blocking
+        if (wire := self.link.wire) and wire.takes_input and not busy:
+            self._outbox.use_lull()
+            self._recovery.leave_if_quiet()
+
+    def _settle_on_news(self) -> None:
+        if self.events:
+            self.settle()
 
     def _show_phase(self) -> None:
-        facts = Facts(
-            call_pending=bool(self.calls.pending),
-            user_speaking=self.floor.speaking is not None,
-            reply_audible=self.speaker.audible,
-            blocking_call_running=self.calls.blocking,
-        )
-        self.phases.follow(facts)
+        calls = self._calls
+        speaking, audible = self._floor.speaking is not None, self.playout.audible
+        self.phases.follow(Facts(bool(calls.pending), speaking, audible, calls.blocking))
 
-    def _calls_changed(self) -> None:
-        self._show_phase()
-        self.settle_soon()
+    def _greet(self) -> None:
+        """A session that is only warming up saves its greeting until someone is there."""
+        if self._greeting and not self.microphone.muted:
+            greeting, self._greeting = self._greeting, None
+            self._floor.prompt(Prompt(greeting), typed=False)
+            self.link.wake()
 
-    def _settle_now(self) -> None:
-        self._settling = None
-        self.guard(self.settle)
-
-    def _announce_phase(self, phase: Phase, previous: Phase) -> None:
-        self.bus.emit(PhaseChanged(phase, previous, at=self.bus.now()))
-
-    def _speaker_for(self, audio: "Audio | None") -> Speaker:
-        if audio is None:
-            return AssumedSpeaker(self.bus.now)
-        from ...audio import Playback
-
-        return Playback(self.settle_soon)
+    def _end_turns(self, reason: str) -> None:
+        self.microphone.discard()
+        self._completion.complete_all(reason)

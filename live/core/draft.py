@@ -1,26 +1,36 @@
-"""A turn that is still being written."""
+"""A turn that is still being written.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+Many parts learn something about a turn: the floor when its speech ended, the reception what was
+said, the dispatcher how its calls went. All may read a draft, and change it only by its methods.
+Changes that the application must hear of go through `Turns`.
+"""
 
-from ...tools import ToolCall
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ...tools.call import ToolCall
 from ...tools.definition import AnyTool
-from ..providers.gemini.encode import Line
 from ..values import Outcome, Settings, Source, Timing, Tokens, Turn
-from .heard_text import Hearing
-from .substance import is_loud
+from .loudness import is_loud
+from .ports import OUTPUT_RATE
 
 SILENT = "the reply's audio was silent"
-_SILENT_REPLY_BYTES = 3 * 48_000
+_SILENT_REPLY_BYTES = 3 * 2 * OUTPUT_RATE
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Draft:
     id: int
     started_at: float
     settings: Settings
+    maybe_spoken: bool = False
+    """The reply came with no sign of what drew it, so a transcript may yet follow."""
     completed_at: float | None = None
     timing: Timing = field(default_factory=Timing)
+    verdict: tuple[Outcome, str | None] | None = None
+    setbacks: Counter[str] = field(default_factory=Counter[str])
 
     user_text: str = ""
     shown: str = ""
@@ -28,73 +38,112 @@ class Draft:
     utterances: int = 0
     """More than one if the user paused and went on before the reply was audible."""
     transcribed: int = 0
-    stream_position: int = 0
-    """How far the microphone's stream had come when it was typed."""
     spoken_seconds: float = 0.0
-    maybe_spoken: bool = False
-    """The reply came with no sign of what drew it, so a transcript may yet follow."""
-    unprompted: bool = False
-    """The model began it on a connection that had been given no input."""
-    overtaken: bool = False
-    """The conversation has moved on: the turn no longer waits for its calls."""
-
-    cut: bool = False
-    """The application has interrupted it: nothing more of it is played, shown or run."""
-    tools: Mapping[str, AnyTool] | None = None
-    """The functions that it began with, if they have been replaced since."""
 
     answered: bool = False
+    unprompted: bool = False
+    """The model began it on a connection that had been given no input."""
     closed: bool = False
     """The server has ended its reply, and has been sent nothing that would draw more."""
     text: str = ""
-    written: str = ""
-    """Text parts, which stand for the reply's words only if no transcript comes."""
-    hearing: Hearing = field(default_factory=Hearing)
-    whole: bool = False
-    """All the audio for the text so far has arrived."""
+    aside: str = ""
+    played_text: str = ""
+    """Fixed when the turn completes. Until then `Playout` has it."""
     audio_bytes: int = 0
     loud: bool = False
+    sources: dict[Source, None] = field(default_factory=dict[Source, None])
+    usage: Tokens = field(default_factory=Tokens)
+
+    overtaken: bool = False
+    """The conversation has moved on: the turn no longer waits for its calls."""
+    cut: bool = False
+    """The application has interrupted it: nothing more of it is played, shown or run."""
     interrupted: bool = False
     spared: bool = False
     """The server interrupted the reply for what we heard as noise, so it plays on."""
+
     calls: dict[str, ToolCall] = field(default_factory=dict[str, ToolCall])
-    results_told: list[Line] = field(default_factory=list[Line])
-    """Results that were put into words to draw its reply."""
+    tools: Mapping[str, AnyTool] | None = None
+    """The functions that it began with, if they have been replaced since."""
     background_until: float = 0.0
-    sources: dict[Source, None] = field(default_factory=dict[Source, None])
-    usage: Tokens = field(default_factory=Tokens)
-    measured: bool = False
-    """The server has reported the size of the context with this turn in it."""
-    verdict: tuple[Outcome, str | None] | None = None
-    stalls: int = 0
-    refusals: int = 0
-    overflows: int = 0
-    settled_at: float | None = None
-    """Since when nothing but a transcript has been missing."""
 
-    def add_transcript(self, piece: str) -> None:
-        if self.transcribed < self.utterances and self.user_text and not piece[0].isspace():
-            piece = " " + piece
-        self.transcribed = min(self.transcribed + 1, max(self.utterances, 1))
-        self.user_text += piece
+    # The user's side.
 
-    def hear_afresh(self, utterances: int) -> None:
-        """The speech is being sent from its start, and will be transcribed from there."""
-        self.user_text, self.transcribed, self.utterances = "", 0, utterances
-
-    def add_audio(self, pcm: bytes) -> None:
-        self.audio_bytes += len(pcm)
-        self.loud = self.loud or is_loud(pcm)
-
-    def forget_reply(self) -> None:
-        self.text, self.written, self.hearing, self.audio_bytes = "", "", Hearing(), 0
-        self.answered = self.closed = self.loud = False
-        self.verdict = None
-        self.timing = Timing()
+    @property
+    def is_being_spoken(self) -> bool:
+        return self.utterances > 0 and self.timing.speech_ended is None
 
     @property
     def awaits_transcript(self) -> bool:
         return self.transcribed < max(self.utterances, self.maybe_spoken)
+
+    def typed(self, text: str) -> None:
+        self.user_text = text
+
+    def begin_utterance(self) -> None:
+        self.utterances += 1
+        self.timing = Timing()
+
+    def add_speech(self, seconds: float) -> None:
+        self.spoken_seconds += seconds
+
+    def hear_afresh(self, *, unmarked: bool) -> None:
+        """Its speech goes out from the start: as one utterance, or for the server to find."""
+        self.user_text, self.transcribed, self.utterances = "", 0, 0 if unmarked else 1
+        self.maybe_spoken |= unmarked
+
+    def add_transcript(self, text: str, *, whole: bool) -> None:
+        apart = self.transcribed < self.utterances and self.user_text and not text[:1].isspace()
+        self.user_text = text if whole else self.user_text + (" " if apart else "") + text
+        most = max(self.utterances, 1)
+        self.transcribed = most if whole else min(self.transcribed + 1, most)
+
+    def show_transcript(self) -> None:
+        self.shown = self.user_text
+
+    def run_under(self, settings: Settings) -> None:
+        if not self.answered:
+            self.settings = settings
+
+    def time(self, **moments: float | None) -> None:
+        self.timing = replace(self.timing, **moments)
+
+    # The model's side.
+
+    def begin_answer(self, *, unprompted: bool) -> None:
+        self.answered, self.closed, self.verdict = True, False, None
+        self.unprompted |= unprompted
+
+    def add_text(self, text: str, *, aside: bool = False) -> None:
+        if aside:
+            self.aside += text
+        else:
+            self.text += text
+
+    def add_audio(self, pcm: bytes, now: float) -> None:
+        if not self.audio_bytes:
+            self.time(first_audio_received=now)
+        self.audio_bytes += len(pcm)
+        self.loud = self.loud or is_loud(pcm)
+
+    def add_sources(self, sources: Iterable[Source]) -> None:
+        self.sources |= dict.fromkeys(sources)
+
+    def bill(self, tokens: Tokens) -> None:
+        self.usage += tokens
+
+    def forget_reply(self) -> None:
+        self.text, self.aside, self.audio_bytes, self.verdict = "", "", 0, None
+        self.answered = self.closed = self.loud = False
+        self.time(first_audio_received=None, first_audio_played=None)
+
+    def close(self) -> None:
+        self.closed = True
+
+    def reopen(self) -> None:
+        self.closed = False
+
+    # Its calls.
 
     @property
     def has_open_calls(self) -> bool:
@@ -110,14 +159,58 @@ class Draft:
         waited_for = (call for call in self.calls.values() if patient or not call.background)
         return not self.overtaken and any(not call.status.finished for call in waited_for)
 
-    def record(self, position: int) -> Turn:
-        """The turn as it stands when playback has reached `position`."""
+    def put_call(self, call: ToolCall) -> None:
+        self.calls[call.id] = call
+
+    def await_background(self, until: float) -> None:
+        self.background_until = until
+
+    def keep_tools(self, tools: Mapping[str, AnyTool]) -> None:
+        if self.tools is None:
+            self.tools = tools
+
+    # Its end.
+
+    def overtake(self) -> None:
+        self.overtaken = True
+
+    def cut_for_good(self) -> None:
+        self.cut = True
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+
+    def spare(self) -> None:
+        self.spared = True
+
+    def count_setback(self, kind: Literal["stall", "refusal", "overflow"]) -> int:
+        self.setbacks[kind] += 1
+        return self.setbacks[kind]
+
+    def share_stalls(self, ahead: "Draft") -> None:
+        self.setbacks["stall"] = max(self.setbacks["stall"], ahead.setbacks["stall"])
+
+    def judge(self, outcome: Outcome, reason: str | None) -> None:
+        self.verdict = outcome, reason
+
+    def complete(self, at: float, played_text: str) -> None:
+        self.completed_at, self.played_text, self.overtaken = at, played_text, True
+
+    @property
+    def outcome(self) -> tuple[Outcome, str | None]:
+        if self.verdict:
+            return self.verdict
+        if self.audio_bytes >= _SILENT_REPLY_BYTES and not (self.loud or self.interrupted):
+            return "empty", SILENT
+        return ("answered" if self.answered else "unanswered"), None
+
+    def record(self, played_text: str) -> Turn:
         outcome, reason = self.outcome
         return Turn(
             id=self.id,
             user_text=self.shown.strip() or self.user_text,
-            text=self.text or self.written,
-            played_text=self.hearing.text_at(position, whole=self.whole),
+            text=self.text or self.aside,
+            played_text=played_text,
             has_audio=self.audio_bytes > 0,
             interrupted=self.interrupted,
             tool_calls=tuple(self.calls.values()),
@@ -130,11 +223,3 @@ class Draft:
             timing=self.timing,
             settings=self.settings,
         )
-
-    @property
-    def outcome(self) -> tuple[Outcome, str | None]:
-        if self.verdict:
-            return self.verdict
-        if self.audio_bytes >= _SILENT_REPLY_BYTES and not (self.loud or self.interrupted):
-            return "empty", SILENT
-        return ("answered" if self.answered else "unanswered"), None

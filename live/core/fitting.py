@@ -6,8 +6,8 @@ first, to one common length, and the oldest are left out only when that length g
 
 from collections.abc import Iterable, Sequence
 
-from ..providers.gemini.encode import Line
-from .usage import CHARACTERS_PER_TOKEN, estimate_tokens
+from .ports import Line
+from .tokens import CHARACTERS_PER_TOKEN, estimate_tokens
 
 SHORTEST_CUT = 500
 """Tokens, in a window that has room for several such lines."""
@@ -32,7 +32,7 @@ def fit(lines: Sequence[Line], budget: int) -> list[Line]:
         needed -= min(sizes[first], shortest)
         first += 1
     longest = _common_length(sizes[first:], room)
-    kept = [Line(line.role, shortened(line.text, longest)) for line in lines[first:]]
+    kept = [_cut_to(line, longest) for line in lines[first:]]
     return [_LEFT_OUT, *kept] if first else kept
 
 
@@ -51,6 +51,11 @@ def shortened(text: str, tokens: int) -> str:
     data = text.encode(errors="replace")
     half = max(tokens - estimate_tokens(_CUT), 1) * CHARACTERS_PER_TOKEN // 2
     return data[:half].decode(errors="ignore") + _CUT + data[-half:].decode(errors="ignore")
+
+
+def _cut_to(line: Line, tokens: int) -> Line:
+    text = shortened(line.text, tokens)
+    return line if text is line.text else Line(line.role, text)
 
 
 def _common_length(sizes: list[int], room: int) -> int:

@@ -1,180 +1,177 @@
-"""The user's side of a turn: starting it, ending it, and cutting a reply short."""
+"""Who has the floor: starting the user's turn, ending it, and cutting a reply short.
+
+The user always gets the floor. What that does to the model's side depends on what they have heard.
+A reply that is audible is interrupted, and the speech begins a new turn. One that nobody has heard
+yet is withdrawn, and the speech continues the turn that they had only paused in.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 
-from ..events import Interrupted, SpeechEnded, SpeechStarted, TextSent, TranscriptWithdrawn
+from ..events import SpeechEnded, SpeechStarted, TextSent
 from ..phases import PhaseMachine
-from ..providers.gemini.encode import INPUT_BYTES_PER_SECOND
-from ..providers.gemini.router import Router
-from ..runtime.bus import Bus
-from .audio_stream import Stream
 from .draft import Draft
-from .outbox import InputWatcher, Outbox
-from .plan import Plan
-from .playout import Speaker
-from .turns import Book
+from .outbox import Outbox, Prompt
+from .plan import Plans
+from .playout import Playout
+from .ports import INPUT_BYTES_PER_SECOND
+from .replies import Replies
+from .reporter import Reporter
+from .turns import Turns
 
 LONGEST_PAUSE = 3.0
 """Seconds of silence after which speech no longer continues a turn that awaits its reply."""
+NOISE_MEMORY = 1.0
+"""Seconds after a noise for which the server's interruption is put down to it."""
 
 
+@dataclass(eq=False, repr=False)
 class Floor:
-    def __init__(
-        self,
-        plan: Callable[[], Plan],
-        bus: Bus,
-        phases: PhaseMachine,
-        speaker: Speaker,
-        book: Book,
-        router: Router,
-        outbox: Outbox,
-        stream: Stream,
-        watcher: InputWatcher,
-    ) -> None:
+    _report: Reporter
+    _plans: Plans
+    _phases: PhaseMachine
+    _playout: Playout
+    _turns: Turns
+    _replies: Replies
+    _outbox: Outbox
+
+    def __post_init__(self) -> None:
         self.speaking: Draft | None = None
-        self.noise_until = -math.inf
-        """Until then, our own listener takes the sound in the room for noise and not speech."""
-        self._plan = plan
-        self._bus = bus
-        self._phases = phases
-        self._speaker = speaker
-        self._book = book
-        self._router = router
-        self._outbox = outbox
-        self._stream = stream
-        self._watcher = watcher
+        self._noise_until = -math.inf
+
+    # A sound over the reply, which may or may not be speech.
 
     @property
     def hears_noise(self) -> bool:
-        return self._speaker.audible and self._bus.now() < self.noise_until
+        """With server detection: our own listener takes the sound for no speech."""
+        return self._playout.audible and self._report.now() < self._noise_until
 
-    @property
-    def speech_interrupts(self) -> bool:
-        plan = self._plan()
-        return plan.setup.detection is None or plan.setup.detection.barge_in
+    def sound_began(self) -> None:
+        if self._plans.current.server_detects:
+            self._noise_until = math.inf
+        self._playout.duck(self._oldest_id)
+
+    def sound_is_speech(self) -> None:
+        self._noise_until = -math.inf
+
+    def sound_ended(self) -> None:
+        self._noise_until = min(self._noise_until, self._report.now() + NOISE_MEMORY)
+        self._playout.restore(self._oldest_id)
+
+    # The user's turn.
 
     def start_speech(self) -> Draft:
         if self.speaking:
             return self.speaking
-        sent_again = (turn for turn in self._stream.unanswered if not turn.utterances)
-        turn = next(sent_again, None) or (self._paused_turn() if self.speech_interrupts else None)
-        if turn:
+        plan = self._plans.current
+        if not plan.server_detects:
+            self._playout.forget_duck()
+        paused = self._paused_turn() if plan.speech_interrupts else None
+        if turn := self._outbox.awaiting_speech() or paused:
             self.drop_early_reply(turn)
         else:
-            turn = self._begin(interrupting=self.speech_interrupts)
+            turn = self._begin(interrupting=plan.speech_interrupts)
         self.speaking = turn
-        turn.utterances += 1
-        self._bus.emit(SpeechStarted(at=self._bus.now(), turn_id=turn.id))
-        if self._plan().server_detects:
-            self._stream.speech_noticed(turn)
-            self._watcher.sending(turn, spoken=True)
-        else:
-            self._outbox.begin_speech(turn)
+        turn.begin_utterance()
+        self._report.emit(SpeechStarted(at=self._report.now(), turn_id=turn.id))
+        self._outbox.begin_speech(turn)
         return turn
 
     def add_speech(self, pcm: bytes) -> None:
         if self.speaking and pcm:
-            self.speaking.spoken_seconds += len(pcm) / INPUT_BYTES_PER_SECOND
+            self.speaking.add_speech(len(pcm) / INPUT_BYTES_PER_SECOND)
             self._outbox.add_speech(self.speaking, pcm)
 
     def end_speech(self, *, silence: float = 0.0, offset: float | None = None) -> None:
         """The voice stopped `silence` seconds ago; or, says the server, at `offset`."""
         if (turn := self.speaking) is None:
             return
-        self.speaking, now = None, self._bus.now()
-        turn.timing = replace(turn.timing, speech_ended=now - silence)
-        self._bus.emit(SpeechEnded(at=now, turn_id=turn.id))
-        if self._plan().server_detects:
-            self._stream.speech_ended(turn, offset)
-            self._watcher.sent(turn, spoken=True)
-        elif turn.spoken_seconds:
-            self._outbox.end_speech(turn)
-        else:
-            self._outbox.forget(turn)
-            if not (turn.shown or turn.calls):
-                self._book.withdraw(turn)
-            self._outbox.flush()
+        turn.time(speech_ended=self._report.now() - silence)
+        self.abandon_speech()
+        if turn.spoken_seconds or self._plans.current.server_detects:
+            self._outbox.end_speech(turn, offset)
+            return
+        self._outbox.forget(turn)
+        if not (turn.shown or turn.calls):
+            self._turns.withdraw(turn)
+        self._outbox.flush()
 
     def abandon_speech(self) -> None:
         """End the utterance here, without asking for a reply."""
         if turn := self.speaking:
             self.speaking = None
-            self._bus.emit(SpeechEnded(at=self._bus.now(), turn_id=turn.id))
+            self._report.emit(SpeechEnded(at=self._report.now(), turn_id=turn.id))
 
-    def prompt(self, frame: bytes, typed: str | None = None) -> Draft:
-        """Ask for a reply. `typed` is what the user wrote, if the prompt is theirs."""
-        self._outbox.check_room(len(frame))
-        turn = self._begin(interrupting=self._plan().profile.typed_turn_interrupts)
-        turn.timing = replace(turn.timing, speech_ended=self._bus.now())
-        turn.stream_position = self._stream.position
-        if typed is not None:
-            turn.user_text = typed
-            self._bus.emit(TextSent(typed, at=self._bus.now(), turn_id=turn.id))
-        self._outbox.add_prompt(turn, frame)
+    def prompt(self, prompt: Prompt, *, typed: bool) -> Draft:
+        """Ask for a reply. A prompt that is not `typed` is the application's, as a greeting is."""
+        self._outbox.check_room(prompt)
+        turn = self._begin(interrupting=self._plans.current.typing_interrupts)
+        turn.time(speech_ended=self._report.now())
+        if typed:
+            turn.typed(prompt.text)
+            self._report.emit(TextSent(prompt.text, at=self._report.now(), turn_id=turn.id))
+        self._outbox.add_prompt(turn, prompt)
         return turn
+
+    # Cutting the model short.
 
     def interrupt(self) -> None:
         """Cut for good: the turns stay silent after their tools' results, and on any connection."""
-        for turn in self._book.open:
-            turn.cut |= turn is not self.speaking
+        for turn in self._turns.open:
+            if turn is not self.speaking:
+                turn.cut_for_good()
         self.cut()
 
     def cut(self) -> None:
         """Silence what is playing, and discard the rest of whatever the server is saying."""
-        in_mid_speech = [r.turn for r in self._router.live if r.spoke and not r.ended]
-        for response in self._router.live:
-            response.discarded = True
-        self._silence(also=in_mid_speech)
+        live = self._replies.live
+        self._silence(also=[reply.turn for reply in live if reply.spoke and not reply.is_over])
+        for reply in live:
+            self._replies.discard(reply, self._playout.position)
 
     def drop_early_reply(self, turn: Draft) -> None:
         """What has come for this turn is not its answer."""
-        for response in self._router.live:
-            if response.turn is turn:
-                response.turn, response.discarded = None, True
-        if turn.text:
-            self._bus.emit(TranscriptWithdrawn("model", at=self._bus.now(), turn_id=turn.id))
-        turn.forget_reply()
+        self._replies.disown(turn)
+        self._turns.withdraw_reply(turn)
         self.cut()
 
     def stop_playing(self, turn: Draft) -> None:
         """The server has interrupted this turn. A newer one that is playing is left alone."""
-        if turn.hearing.is_unfinished(self._speaker.heard):
-            self._silence(also=[turn])
+        if self._playout.is_playing(turn.id):
+            self._silence(also=[])
 
-    def mark_interrupted(self, turn: Draft) -> None:
-        if not turn.interrupted and turn.completed_at is None:
-            turn.interrupted = True
-            self._bus.emit(Interrupted(at=self._bus.now(), turn_id=turn.id))
+    @property
+    def _oldest_id(self) -> int | None:
+        return self._turns.open[0].id if self._turns.open else None
 
     def _silence(self, also: list[Draft | None]) -> None:
-        position = self._speaker.heard
-        candidates = self._book.open if also or position < self._speaker.written else ()
-        cut = [t for t in candidates if t.hearing.is_unfinished(position) or t in also]
-        self._speaker.cut()
+        playout, cut = self._playout, list[Draft]()
+        if also or playout.has_unheard:
+            cut = [turn for turn in self._turns.open if playout.is_playing(turn.id) or turn in also]
+            self._replies.discard_unheard(playout.position)
+        playout.cut(turn.id for turn in cut)
         if cut:
             self._phases.reply_cut()
         for turn in cut:
-            turn.hearing.cut(position, whole=turn.whole)
-            self.mark_interrupted(turn)
+            self._turns.mark_interrupted(turn)
 
     def _begin(self, *, interrupting: bool) -> Draft:
         if interrupting:
             self.cut()
-        owed = () if interrupting else {response.turn for response in self._router.live}
-        for earlier in self._book.open:
-            earlier.overtaken = earlier.overtaken or earlier not in owed
-        return self._book.begin(self._plan().settings)
+        owed = () if interrupting else {reply.turn for reply in self._replies.live}
+        for earlier in self._turns.open:
+            if not (earlier.overtaken or earlier in owed):
+                earlier.overtake()
+        return self._turns.begin(self._plans.current.settings)
 
     def _paused_turn(self) -> Draft | None:
         """The turn that new speech continues: one whose reply nobody has heard or acted on."""
-        turn = self._book.newest
+        turn = self._turns.newest
         if turn is None or not turn.utterances:
             return None
         if turn.calls or turn.cut or turn.interrupted or turn.timing.first_audio_played is not None:
             return None
-        response = self._router.live_for(turn)
-        reply_to_come = response and (turn.audio_bytes or not response.ended)
-        brief = self._bus.now() < (turn.timing.speech_ended or 0) + LONGEST_PAUSE
+        reply = self._replies.live_for(turn)
+        reply_to_come = reply and (turn.audio_bytes or not reply.is_over)
+        brief = self._report.now() < (turn.timing.speech_ended or 0) + LONGEST_PAUSE
         return turn if (reply_to_come and brief) or self._outbox.is_waiting(turn) else None

@@ -6,17 +6,19 @@ placed by where their pieces arrived if that makes a believable pace, and spread
 
 from itertools import pairwise
 
-from ..providers.gemini.decode import OUTPUT_RATE
+from .ports import OUTPUT_RATE
 from .writing_systems import spoken_length, word_ends
 
 SLOWEST, USUAL, FASTEST = 5.0, 16.0, 30.0
 """Letters a second."""
 
 
-class Hearing:
+class HeardText:
     """Follows one turn's reply. Positions are the playback's, in samples."""
 
     def __init__(self) -> None:
+        self.whole = False
+        """All of the audio for the text so far has arrived."""
         self._before_cut = ""
         self._begin()
 
@@ -30,6 +32,10 @@ class Hearing:
         if not self._samples:
             self._start = position
         self._samples += samples
+        self.whole = False
+
+    def end_audio(self, *, whole: bool) -> None:
+        self.whole = whole
 
     def has_begun(self, position: int) -> bool:
         return self._samples > 0 and position >= self._start
@@ -37,14 +43,13 @@ class Hearing:
     def is_unfinished(self, position: int) -> bool:
         return self._samples > 0 and position < self._start + self._samples
 
-    def text_at(self, position: int, *, whole: bool) -> str:
-        """`whole` says that all of the audio for the text has arrived."""
+    def text_at(self, position: int) -> str:
         heard = min(max(position - self._start, 0), self._samples)
         if not heard:
             return self._before_cut
-        if whole and heard == self._samples:
+        if self.whole and heard == self._samples:
             return self._before_cut + self._text
-        left, start = self._letters_in(heard, whole), 0
+        left, start = self._letters_in(heard), 0
         for end in word_ends(self._text):
             word = self._text[start:end]
             left -= spoken_length(word)
@@ -53,8 +58,8 @@ class Hearing:
             start = end
         return self._before_cut + self._text[:start]
 
-    def cut(self, position: int, *, whole: bool) -> None:
-        self._before_cut = self.text_at(position, whole=whole)
+    def cut(self, position: int) -> None:
+        self._before_cut = self.text_at(position)
         self._begin()
 
     def _begin(self) -> None:
@@ -62,7 +67,7 @@ class Hearing:
         self._text = ""
         self._marks = [(0, 0)]
 
-    def _letters_in(self, samples: int, whole: bool) -> float:
+    def _letters_in(self, samples: int) -> float:
         marks = [*self._marks, (self._samples, self._length)]
         stretches = [(a, x, b, y) for (a, x), (b, y) in pairwise(marks) if b > a]
         paces = [(y - x) / (b - a) * OUTPUT_RATE for a, x, b, y in stretches]
@@ -70,4 +75,4 @@ class Hearing:
             a, x, b, y = next(stretch for stretch in stretches if samples <= stretch[2])
             return x + (y - x) * (samples - a) / (b - a)
         even = self._length * samples / self._samples
-        return even if whole else min(even, USUAL * samples / OUTPUT_RATE)
+        return even if self.whole else min(even, USUAL * samples / OUTPUT_RATE)

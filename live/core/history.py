@@ -1,16 +1,21 @@
-"""What the model should know: for a fresh connection, one that is behind, or a summariser."""
+"""What the model should know: for a fresh connection, one that is behind, or a summariser.
+
+That is a summary, the pins, and the turns and notes since the summary, in the order in which they
+happened. Nothing leaves it until a summary stands for it, short of a bound on memory.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 from ..memory import Memory
-from ..providers.gemini.encode import Line
 from ..values import Note, Turn, Window
 from .fitting import fit_both, tokens_in
+from .ports import Line
 from .retelling import describe, lines_of, note, pin, transcript_of
-from .usage import estimate_tokens
+from .tokens import estimate_tokens
 
 
 class Told(NamedTuple):
@@ -19,13 +24,14 @@ class Told(NamedTuple):
 
 
 class History:
-    def __init__(self, memory: Memory, given: Iterable[Turn]) -> None:
+    def __init__(self, memory: Memory, given: Iterable[Turn], reply_faults: Sequence[str]) -> None:
+        self._faults = reply_faults
         self.window = memory.window
         self.pinned = dict(memory.pinned)
         self._unpinned: set[str] = set()
         self._notes = deque(memory.notes)
         self._next_note = memory.notes[-1].number + 1 if memory.notes else self.window.first_note
-        self._older = deque((0, line) for turn in given for line in lines_of(turn))
+        self._older = deque((0, line) for turn in given for line in lines_of(turn, self._faults))
         """The words of turns that have no record in memory, each line with its turn's id."""
         self._loose = [(call.turn_id or 0, describe(call)) for call in memory.loose_calls]
         self._bulk = 0
@@ -58,7 +64,7 @@ class History:
     def retire(self, turn: Turn) -> None:
         """A turn's record is leaving memory. Its words stay until a summary stands for them."""
         if turn.id >= self.window.first_turn:
-            lines = [*lines_of(turn)]
+            lines = [*lines_of(turn, self._faults)]
             self._older += ((turn.id, line) for line in lines)
             self._bulk += tokens_in(lines)
 
@@ -84,6 +90,9 @@ class History:
             first_turn=first_turn,
             first_note=self._notes[0].number if self._notes else self._next_note,
         )
+
+    def describe_window(self, starting_tokens: int, *, reset: bool) -> None:
+        self.window = replace(self.window, starting_tokens=starting_tokens, reset=reset)
 
     def clear(self) -> None:
         self.pinned.clear()
@@ -124,6 +133,6 @@ class History:
             ),
             *(each for each in self._older if each[0] >= first_turn),
             *((turn_id, note(text)) for turn_id, text in loose),
-            *((turn.id, line) for turn in told for line in lines_of(turn)),
+            *((turn.id, line) for turn in told for line in lines_of(turn, self._faults)),
         ]
         return (line for _, line in sorted(placed, key=lambda each: each[0]))

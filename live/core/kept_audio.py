@@ -2,13 +2,14 @@
 
 from collections import deque
 
-from ..providers.gemini.encode import INPUT_BYTES_PER_SECOND
+from .ports import INPUT_BYTES_PER_SECOND
 
 MAX_SECONDS = 120
-"""The service takes seconds of audio in a burst, but has closed on minutes of it."""
+"""A service takes seconds of audio in a burst, but has closed on minutes of it."""
+LOSS = f"More than {MAX_SECONDS} s of speech was waiting for an answer, so its start is lost."
 
 
-class Tape:
+class KeptAudio:
     """Positions count bytes from the beginning, including those since forgotten."""
 
     def __init__(self) -> None:

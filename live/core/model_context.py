@@ -1,27 +1,32 @@
-"""Keeps the model's context in step with ours: seeds, notes, new windows and new settings."""
+"""Keeps what the model knows in step with our history.
+
+The model's context lives on the server, and can be lost at any moment. Ours is the original. Each
+new connection is therefore told whatever it may lack: nothing, if its checkpoint is whole; the
+last turns, if that is behind; or everything, as a seed. Compaction, a reset and most changes of
+settings all come down to the last: they ask for a fresh connection.
+"""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from ...tools import ToolCall
+from ...tools.call import ToolCall
 from ..events import ContextPinned, WindowOpened
-from ..memory import Archive, Memory
-from ..providers.gemini import encode as client
-from ..providers.gemini.encode import Line
-from ..runtime.bus import Bus
+from ..memory import Archive
 from ..values import Turn
-from .checkpoints import SEED, Checkpoints
-from .compaction import Compactor
+from .checkpoints import Checkpoints
 from .fitting import SMALLEST_BUDGET, shortened, tokens_in
 from .history import History
-from .meter import Meter
-from .pending_context import Notes
-from .plan import Plan
+from .inputs import SEED
+from .pending_context import PendingContext
+from .plan import Plans
+from .ports import Line
+from .reporter import Reporter
 from .retelling import describe, note, pin, reminder
-from .turns import Book
-from .usage import estimate_tokens
+from .tokens import estimate_tokens
+from .turns import Turns
+from .usage import Meter
 
 SHRINK = 0.6
 """Our count of tokens is an estimate. A seed that overflowed is tried again at this share."""
@@ -30,153 +35,202 @@ MOST_UNSUMMARISED = 1_000_000
 """Tokens of notes and old turns that stay in memory while no summary can be had."""
 
 
-class Keeper:
-    def __init__(
-        self,
-        plan: Callable[[], Plan],
-        bus: Bus,
-        book: Book,
-        checkpoints: Checkpoints,
-        notes: Notes,
-        archive: Archive | None,
-        memory: Memory,
-        given: Iterable[Turn],
-        changed: Callable[[], None],
-    ) -> None:
-        self.history = History(memory, given)
-        self.meter = Meter(plan, bus, memory.usage)
-        self.compactor = Compactor(
-            plan, bus, book, self.history, self.meter, open_window=self.open_window, changed=changed
-        )
-        self.switch_due: str | None = None
+@dataclass(eq=False, repr=False)
+class ModelContext:
+    _report: Reporter
+    _plans: Plans
+    _turns: Turns
+    _history: History
+    _meter: Meter
+    _checkpoints: Checkpoints
+    _pending: PendingContext
+    _archive: Archive | None
+
+    def __post_init__(self) -> None:
+        self.fresh_start_due: str | None = None
         """Why the connection should be swapped for a fresh one at the next quiet moment."""
-        self._plan = plan
-        self._bus = bus
-        self._book = book
-        self._checkpoints = checkpoints
-        self._notes = notes
-        self._archive = archive
         self._reminded_at = -math.inf
         self._seed_tokens = 0
         self._seed_limit: int | None = None
         self.take_over_old_turns()
-        if earlier := self.history.given:
+        if given := self._history.given:
             # So that a store can bring it back: it is part of no turn of this session.
-            summary = f"{memory.window.summary}\n{earlier}".strip()
-            bus.emit(WindowOpened(replace(memory.window, summary=summary), at=bus.now()))
+            window = self._history.window
+            window = replace(window, summary=f"{window.summary}\n{given}".strip())
+            self._report.emit(WindowOpened(window, at=self._report.now()))
 
-    def seed(self) -> list[Line]:
-        """What a fresh connection is told. Reseeding, compaction and `update` all come here."""
-        lines = self.catch_up(SEED)
-        self._notes.seeded(self._book.first_unfinished_id)
-        self.switch_due, self._reminded_at = None, -math.inf
-        self._seed_tokens = tokens_in(lines)
-        self.meter.counts_from = self._book.first_unfinished_id
-        self.meter.resize(self._plan().fixed_tokens + self._seed_tokens)
-        return lines
+    # A new connection.
 
-    def catch_up(self, first_turn: int) -> list[Line]:
-        """What a connection lacks whose handle ends before `first_turn`."""
-        budget = min(self._plan().room, self._seed_limit or self._plan().room)
-        lines, trimmed = self.history.told_from(first_turn, self._known_turns(), budget)
-        if trimmed:
-            message = "The history did not fit the new connection, so parts were left out."
-            self._bus.problem("context_trimmed", message)
-        return lines
+    def opening(self) -> tuple[str | None, list[Line]]:
+        """The checkpoint to resume, if any, and the history to tell."""
+        checkpoints, first = self._checkpoints, self._checkpoints.first_missing
+        if self._pending.overflowed or (first == SEED and not checkpoints.is_last_resort):
+            checkpoints.renounce()
+        if (token := checkpoints.token) is None:
+            first, lines = SEED, self._seed()
+        else:
+            lines = [] if first is None else self._told_from(first)
+        checkpoints.opening(first if lines else None)
+        return token, lines
 
     @property
-    def seed_can_shrink(self) -> bool:
-        return self._seed_tokens > SMALLEST_SHRUNK_SEED
+    def is_in_step(self) -> bool:
+        return not self._pending
+
+    def connected(self, *, resumed: bool) -> None:
+        self._meter.connected(resumed=resumed)
+
+    def disconnected(self) -> None:
+        self._checkpoints.disconnected()
+        self._pending.disconnected()
+
+    def answered(self, turn_id: int) -> None:
+        """The model has evidently taken in all that it was told before this turn."""
+        self._pending.taken_in(turn_id)
+        self._checkpoints.answered()
+        self._plans.answered(turn_id)
+
+    @property
+    def seed_may_be_too_large(self) -> bool:
+        return self._checkpoints.seed_unproven and self._seed_tokens > SMALLEST_SHRUNK_SEED
 
     @property
     def seed_was_shrunk(self) -> bool:
         return self._seed_limit is not None
 
     def shrink_seed(self) -> None:
-        self._seed_limit = int(SHRINK * min(self._seed_tokens, self._plan().window))
+        self._seed_limit = int(SHRINK * min(self._seed_tokens, self._plans.current.window))
 
-    def demand_switch(self, reason: str) -> None:
-        self.switch_due = reason
-        self.meter.counts_from = math.inf
+    def start_afresh(self, reason: str) -> None:
+        self.fresh_start_due = reason
+        self._meter.count_from(math.inf)
         self._checkpoints.renounce()
 
     def go_back(self) -> bool:
         """No fresh connection can be had. Say whether the last one can be resumed instead."""
         if went_back := self._checkpoints.go_back():
-            self.switch_due = None
-            self.meter.counts_from = self._book.first_unfinished_id
+            self.fresh_start_due = None
+            self._meter.count_from(self._turns.first_unfinished_id)
         return went_back
 
+    # New settings, and new windows.
+
+    def change_plan(self, first_turn: int) -> None:
+        self._plans.advance(first_turn)
+        if self._pending.update(self._plans.current, first_turn):
+            self._checkpoints.settings_changed()
+        else:
+            self.start_afresh("new settings")
+
+    def undo_change(self, refusal: object) -> bool:
+        """Go back on the newest unproven change of plan, and say whether there was one."""
+        if undone := self._plans.undo():
+            self._pending.forget_update()
+            self.start_afresh("new settings")
+            self.go_back()
+            self._report.problem("update_refused", f"{refusal} The earlier settings stay.")
+        return undone
+
     def open_window(self, summary: str, first_turn: int, reason: str = "compaction") -> None:
-        history, plan = self.history, self._plan()
+        history, plan = self._history, self._plans.current
         history.open_window(summary, first_turn)
         lines, _ = history.told_from(SEED, self._known_turns(), plan.room)
         size = plan.fixed_tokens + tokens_in(lines)
-        history.window = replace(history.window, starting_tokens=size, reset=reason == "reset")
+        history.describe_window(size, reset=reason == "reset")
         self._seed_limit = None
-        self.compactor.window_opened()
-        self.demand_switch(reason)
-        self._bus.emit(WindowOpened(history.window, at=self._bus.now()))
-        self.meter.resize(size)
+        self.start_afresh(reason)
+        self._report.emit(WindowOpened(history.window, at=self._report.now()))
+        self._meter.resize(size)
 
     def reset(self) -> None:
-        self.compactor.cancel()
-        for key in self.history.pinned:
-            self._bus.emit(ContextPinned(key, "", at=self._bus.now()))
-        self.history.clear()
-        self._notes.clear()
+        for key in self._history.pinned:
+            self._report.emit(ContextPinned(key, "", at=self._report.now()))
+        self._history.clear()
+        self._pending.clear()
         self._checkpoints.discard()
-        self.open_window("", self._book.next_id, "reset")
+        self.open_window("", self._turns.next_id, "reset")
+
+    # Notes and pins.
 
     def add(self, text: str, key: str | None) -> None:
-        self._notes.check_room()
+        if key is not None and self._history.pinned.get(key, "") == shortened(text, self._limit):
+            return
+        self._pending.check_room()
         text = self.within_limit(text)
         if key is None:
             self._keep_note(text)
             self.tell(note(text))
-        elif self.history.pinned.get(key, "") != text:
-            self.history.pin(key, text)
-            self._bus.emit(ContextPinned(key, text, at=self._bus.now()))
+        else:
+            self._history.pin(key, text)
+            self._report.emit(ContextPinned(key, text, at=self._report.now()))
             self.tell(pin(key, text), key)
 
     def within_limit(self, text: str) -> str:
-        """No one piece may take more than half of the window, or no turn would fit beside it."""
-        plan = self._plan()
-        limit = max((plan.window - plan.fixed_tokens) // 2, SMALLEST_BUDGET)
-        if (size := estimate_tokens(text)) > limit:
-            message = f"A note, pin or result of about {size:,} tokens was cut to {limit:,}."
-            self._bus.problem("context_trimmed", message)
-        return shortened(text, limit)
+        if (size := estimate_tokens(text)) > self._limit:
+            message = f"A note, pin or result of about {size:,} tokens was cut to {self._limit:,}."
+            self._report.problem("context_trimmed", message)
+        return shortened(text, self._limit)
 
     def note_late_result(self, call: ToolCall) -> None:
-        """A summary or a handle that has the call's turn may know the call only as running."""
+        """A summary or a checkpoint that has the call's turn may know the call only as running."""
         self._keep_note(describe(call), call.turn_id)
 
     def take_over_old_turns(self) -> None:
-        for turn in self._book.release_oldest():
-            self.history.retire(turn)
-        if self.history.shed(MOST_UNSUMMARISED):
+        for turn in self._turns.release_oldest():
+            self._history.retire(turn)
+        if self._history.shed(MOST_UNSUMMARISED):
             message = "With no summary to stand for them, the oldest turns and notes were dropped."
-            self._bus.problem("context_trimmed", message)
+            self._report.problem("context_trimmed", message)
 
     def tell(self, line: Line, key: Hashable = None) -> None:
-        self._notes.add(client.history([line]), key)
-        self.meter.resize(self.meter.usage.context_tokens + estimate_tokens(line.text))
+        self._pending.add(line, key)
+        self._meter.grow(estimate_tokens(line.text))
+
+    def doubt(self, lines: list[Line], before_turn: int) -> None:
+        """Nothing shows that the model has these, and later input may depend on them."""
+        self._pending.add_in_doubt(lines, before_turn)
 
     def remind(self) -> None:
-        interval, now = self._plan().agent.time_reminder, self._bus.now()
+        interval, now = self._plans.current.agent.time_reminder, self._report.now()
         if interval and now - self._reminded_at >= interval:
             self._reminded_at = now
-            local_time = datetime.fromtimestamp(self._bus.wall_time()).astimezone()
+            local_time = datetime.fromtimestamp(self._report.wall_time()).astimezone()
             self.tell(reminder(local_time), key=reminder)
 
+    @property
+    def _limit(self) -> int:
+        """No one piece may take more than half of the window, or no turn would fit beside it."""
+        plan = self._plans.current
+        return max((plan.window - plan.fixed_tokens) // 2, SMALLEST_BUDGET)
+
+    def _seed(self) -> list[Line]:
+        lines, first_open = self._told_from(SEED), self._turns.first_unfinished_id
+        self._pending.seeded(first_open)
+        self.fresh_start_due, self._reminded_at = None, -math.inf
+        self._seed_tokens = tokens_in(lines)
+        self._meter.count_from(first_open)
+        self._meter.resize(self._plans.current.fixed_tokens + self._seed_tokens)
+        return lines
+
+    def _told_from(self, first_turn: int) -> list[Line]:
+        room = self._plans.current.room
+        budget = min(room, self._seed_limit or room)
+        lines, trimmed = self._history.told_from(first_turn, self._known_turns(), budget)
+        if trimmed:
+            message = "The history did not fit the new connection, so parts were left out."
+            self._report.problem("context_trimmed", message)
+        return lines
+
     def _keep_note(self, text: str, about_turn: int | None = None) -> None:
-        added = self.history.add_note(self._book.next_id, text, about_turn)
+        added = self._history.add_note(self._turns.next_id, text, about_turn)
         if self._archive:
             self._archive.keep_note(added)
         self.take_over_old_turns()
 
     def _known_turns(self) -> list[Turn]:
         """An open turn counts once it is answered. Until then the outbox is to deliver it."""
-        answered = [self._book.record_ahead(turn) for turn in self._book.open if turn.answered]
-        return [*self._book.turns, *answered]
+        turns = self._turns
+        return [
+            *turns.completed,
+            *(turns.record(t, once_played=True) for t in turns.open if t.answered),
+        ]

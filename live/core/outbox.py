@@ -1,77 +1,88 @@
 """The user's input, from when it is given until it has been answered.
 
-An input that is not yet answered is sent again, whole, once on each new connection.
+No service acknowledges input in a way that outlives the connection. So an input that is not yet
+answered is sent again, whole, once on each new connection, and inputs go in the order in which
+they were given. They are kept as values, which any provider can send.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
-from ...vad import ManualDetection
+from ...tools.image import Image
 from ..errors import ConfigurationError
-from ..providers.gemini import encode as client
-from ..runtime.link import Link
+from ..values import Outcome
+from .audio_stream import AudioStream
+from .briefing import Briefing
 from .draft import Draft
-from .kept_audio import MAX_SECONDS, Tape
-from .plan import Plan
+from .kept_audio import LOSS, MAX_SECONDS, KeptAudio
+from .link import Link
+from .plan import Plans
+from .ports import Due, Line, Wire
+from .replies import Replies
+from .reporter import Reporter
 
 MAX_INPUTS = 1000
 MAX_TYPED_BYTES = 32 * 2**20
-CLOSING_SILENCE = 3
-"""Seconds that end an utterance for a server that takes no marks."""
-LOSS = f"More than {MAX_SECONDS} s of speech was waiting for an answer, so its start is lost."
+STALE_SPEECH = 30.0
+"""With suspension on, speech that has waited this many seconds for a link is not sent."""
 
 
-class InputWatcher(Protocol):
-    def sending(self, turn: Draft, *, spoken: bool) -> None:
-        """The server is about to hear of this turn."""
+class Prompt(NamedTuple):
+    text: str
+    image: Image | None = None
+    results: Sequence[Line] = ()
+    """If the text is tools' results in words."""
 
-    def sent(self, turn: Draft, *, spoken: bool) -> None:
-        """The server has all of it, and owes a reply."""
+    @property
+    def size(self) -> int:
+        return len(self.text.encode(errors="replace")) + (len(self.image.data) if self.image else 0)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class _Input:
     turn: Draft
-    content: bytes | Tape
+    content: Prompt | KeptAudio
+    stream_position: int
+    """How far the microphone's stream had come when it was given."""
     whole: bool = True
     begun: bool = False
     sent: bool = False
+    delivered: bool = False
+    """It has gone out on this connection, up to some end."""
     answered: bool = False
-    last_index: int = 0
-    """Of its last message on this connection, or 0."""
-    consumed: bool = False
-    """The handle is said to include it."""
+    included: bool = False
+    """The checkpoint is said to include it."""
     loss_reported: bool = False
 
-    @property
-    def typed_bytes(self) -> int:
-        return len(self.content) if isinstance(self.content, bytes) else 0
+    def rewind(self) -> None:
+        self.begun = self.sent = self.delivered = False
+        if isinstance(self.content, KeptAudio):
+            self.content.rewind()
 
 
+@dataclass(eq=False, repr=False)
 class Outbox:
-    def __init__(
-        self,
-        link: Link,
-        plan: Callable[[], Plan],
-        watcher: InputWatcher,
-        problem: Callable[[str, str, int], None],
-    ) -> None:
-        self._link = link
-        self._plan = plan
-        self._watcher = watcher
-        self._problem = problem
+    _report: Reporter
+    _plans: Plans
+    _link: Link
+    _replies: Replies
+    _briefing: Briefing
+    _stream: AudioStream
+
+    def __post_init__(self) -> None:
         self._inputs: dict[_Input, None] = {}
         """In the order in which they were given."""
         self._by_turn: dict[Draft, list[_Input]] = {}
         self._unsent: deque[_Input] = deque()
         self._typed_bytes = 0
         self._held = False
-        self._video: bytes | None = None
+        self._video: Image | None = None
 
     @property
     def unanswered(self) -> list[Draft]:
+        """Apart from speech in the stream."""
         return [entry.turn for entry in self._inputs if not entry.answered]
 
     def is_unanswered(self, turn: Draft) -> bool:
@@ -85,162 +96,218 @@ class Outbox:
         """Whether none of it has."""
         return any(not (entry.begun or entry.sent) for entry in self._by_turn.get(turn, ()))
 
-    def check_room(self, size: int) -> None:
-        if len(self._inputs) >= MAX_INPUTS or self._typed_bytes + size > MAX_TYPED_BYTES:
+    def holds(self, turn: Draft) -> bool:
+        return self.is_waiting(turn) or (not self._link.up and turn in self._stream.unanswered)
+
+    def awaiting_speech(self) -> Draft | None:
+        """A turn whose speech is in the stream again, and which the server has yet to find."""
+        return next((turn for turn in self._stream.unanswered if not turn.utterances), None)
+
+    # What is given.
+
+    def check_room(self, prompt: Prompt) -> None:
+        if len(self._inputs) >= MAX_INPUTS or self._typed_bytes + prompt.size > MAX_TYPED_BYTES:
             raise ConfigurationError(
                 f"Too much input is waiting: the limit is {MAX_INPUTS} pieces"
                 f" or {MAX_TYPED_BYTES // 2**20} MB."
             )
 
-    def add_prompt(self, turn: Draft, frame: bytes) -> None:
-        self._add(_Input(turn, frame))
+    def add_prompt(self, turn: Draft, prompt: Prompt) -> None:
+        self._add(_Input(turn, prompt, self._stream.position))
+        self._typed_bytes += prompt.size
         self.flush()
 
     def begin_speech(self, turn: Draft) -> None:
-        if entry := self._speech_of(turn):  # the user paused, and now goes on
-            entry.whole = entry.sent = entry.answered = entry.consumed = False
+        if self._plans.current.server_detects:
+            self._stream.speech_noticed(turn)
+            if wire := self._link.wire:
+                self._briefing.before_input(turn, spoken=True)
+                wire.start_speech(turn.id)
+        elif entry := self._speech_of(turn):  # the user paused, and now goes on
+            entry.whole = entry.sent = entry.answered = entry.included = False
             self._requeue()
         else:
-            self._add(_Input(turn, Tape(), whole=False))
+            self._add(_Input(turn, KeptAudio(), 0, whole=False))
 
     def add_speech(self, turn: Draft, pcm: bytes) -> None:
-        if (entry := self._speech_of(turn)) and isinstance(tape := entry.content, Tape):
-            tape.append(pcm)
+        if (entry := self._speech_of(turn)) and isinstance(audio := entry.content, KeptAudio):
+            audio.append(pcm)
             self.flush()
-            if tape.keep_within(MAX_SECONDS) and not entry.begun:
+            if audio.keep_within(MAX_SECONDS) and not entry.begun:
                 self._report_loss(entry)
 
-    def end_speech(self, turn: Draft) -> None:
-        if (entry := self._speech_of(turn)) and isinstance(tape := entry.content, Tape):
-            if not (entry.begun or tape.waiting):
-                self._rewind(entry)  # an empty press dropped the reply, so it is asked for again
+    def end_speech(self, turn: Draft, offset: float | None) -> None:
+        if self._plans.current.server_detects:
+            self._stream.speech_ended(turn, offset)
+            if wire := self._link.wire:
+                self._await_reply(turn, wire.end_speech(turn.id))
+        elif (entry := self._speech_of(turn)) and isinstance(audio := entry.content, KeptAudio):
+            if not (entry.begun or audio.waiting):
+                entry.rewind()  # an empty press dropped the reply, so it is asked for again
             entry.whole = True
             self.flush()
 
-    def add_video(self, frame: bytes) -> None:
+    def add_video(self, frame: Image | None) -> None:
         """Only the newest frame of a stream is worth waiting for a link with."""
         self._video = frame
         self.flush()
 
-    def forget_video(self) -> None:
-        self._video = None
+    def use_lull(self, *, all_calls: bool = False) -> None:
+        """Send what might interrupt a reply, now that there is none to interrupt."""
+        if untold := self._briefing.results_to_speak_of(all_calls=all_calls):
+            turn, lines = untold
+            self.add_prompt(turn, Prompt("\n".join(line.text for line in lines), results=lines))
+        self._briefing.tell_notes()
 
-    def hold(self, held: bool) -> None:
+    # What becomes of it.
+
+    def hold(self, *, inputs: bool, stream: bool) -> None:
         """While held, no new input begins. An utterance that has begun goes on."""
-        if held != self._held:
-            self._held = held
+        if inputs != self._held:
+            self._held = inputs
             self.flush()
-
-    def answered(self, turn: Draft) -> None:
-        """The server has evidently taken in this turn, and so everything before it."""
-        for entry in self._inputs:
-            entry.answered |= entry.sent and entry.turn.id <= turn.id
-
-    def forget(self, turn: Draft) -> None:
-        for entry in [*self._by_turn.get(turn, ())]:
-            self._remove(entry)
-
-    def consumed(self, index: int) -> None:
-        for entry in self._inputs:
-            entry.consumed |= entry.sent and entry.last_index <= index
-
-    def resend_consumed(self, turn: Draft) -> None:
-        """The handle held this input, but no reply came of it."""
-        silent = [e for e in self._by_turn.get(turn, ()) if e.consumed and not e.last_index]
-        for entry in silent:
-            entry.consumed = False
-            self._rewind(entry)
-        self._requeue()
-        self.flush()
-
-    def disconnected(self) -> None:
-        for entry in [*self._inputs]:
-            (self._remove if entry.answered else self._rewind)(entry)
-        self._requeue()
-
-    def connected(self, *, resumed: bool) -> list[Draft]:
-        """Return the turns that need not be sent again, since the handle includes them."""
-        for entry in self._inputs:
-            entry.sent = entry.consumed = entry.consumed and resumed
-        self._requeue()
-        return [entry.turn for entry in self._inputs if entry.consumed]
+        self._stream.hold(stream)
 
     def flush(self) -> None:
-        if self._video and self._link.up and not self._held:
-            self._link.send(self._video)
+        if (wire := self._link.wire) is None:
+            return
+        if self._video and not self._held:
+            wire.tell(self._video)
             self._video = None
         while self._unsent:
             entry = self._unsent[0]
             if entry.sent or entry not in self._inputs:
                 self._unsent.popleft()
-            elif not self._send(entry):
+            elif not self._send(entry, wire):
                 return
+
+    def answered(self, turn: Draft) -> None:
+        """The server has evidently taken in this turn, and so everything before it."""
+        for entry in self._inputs:
+            entry.answered |= entry.sent and entry.turn.id <= turn.id
+        self._stream.answered(turn)
+
+    def forget(self, turn: Draft) -> list[Line]:
+        """Return the results in words that went with it, unless the model evidently has them."""
+        entries = [*self._by_turn.get(turn, ())]
+        for entry in entries:
+            self._remove(entry)
+        self._stream.forget(turn)
+        unheeded = (entry.content for entry in entries if not entry.answered)
+        return [line for each in unheeded if isinstance(each, Prompt) for line in each.results]
+
+    def give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
+        turn.judge(outcome, reason)
+        turn.overtake()
+        self.forget(turn)
+
+    def checkpointed(self, unconfirmed: Collection[int]) -> None:
+        for entry in self._inputs:
+            entry.included |= entry.sent and entry.turn.id not in unconfirmed
+
+    def resend_included(self, turn: Draft) -> None:
+        """The checkpoint held this input, but no reply came of it."""
+        for entry in self._by_turn.get(turn, ()):
+            if entry.included and not entry.delivered:
+                entry.included = False
+                entry.rewind()
+        self._requeue()
+        self.flush()
+
+    def disconnected(self) -> None:
+        for entry in [*self._inputs]:
+            if entry.answered:
+                self._remove(entry)
+            entry.rewind()
+        self._requeue()
+        self._stream.disconnected()
+
+    def drop_stale_speech(self) -> None:
+        """A user who spoke long ago to a link that was down would be startled by an answer."""
+        now, standby = self._report.now(), self._plans.current.agent.standby
+        if not (standby and standby.suspend and now - self._link.down_since > STALE_SPEECH):
+            return
+        for turn in [*self.unanswered, *self._stream.unanswered]:
+            ended = turn.timing.speech_ended
+            if turn.utterances and ended is not None and now - ended > STALE_SPEECH:
+                self.give_up(turn, "unanswered", "the link was down for too long")
+        self._stream.forget_all_but(STALE_SPEECH)
+
+    def connected(self, wire: Wire, first_unfinished: int, *, resumed: bool) -> None:
+        stream = self._stream
+        if not wire.takes_input:
+            self.hold(inputs=True, stream=True)
+        for entry in self._inputs:
+            entry.sent = entry.included = entry.included and resumed
+            if entry.included:
+                self._replies.expect(entry.turn, optional=True)
+        self._requeue()
+        if stream.waiting:  # a burst is about to go out, and any speech in it needs all we know
+            if not (self.unanswered or stream.unanswered):
+                self.use_lull(all_calls=True)
+            self._briefing.tell_all(first_unfinished)
+        for turn in stream.unanswered:
+            turn.hear_afresh(unmarked=True)
+            self._await_reply(turn, wire.end_speech(turn.id))
+        stream.connected()
+        # A typed turn goes where it came in the stream.
+        stream.flush(until=min((e.stream_position for e in self._inputs), default=0))
+        self.flush()
+        stream.flush()
+        stream.tell_if_paused()
+
+    def _send(self, entry: _Input, wire: Wire) -> bool:
+        """Say whether all of it has gone."""
+        turn, content = entry.turn, entry.content
+        if self._held and not entry.begun:
+            return False
+        if isinstance(content, Prompt):
+            self._briefing.before_input(turn, spoken=False)
+            entry.sent = entry.delivered = True
+            self._await_reply(turn, wire.prompt(turn.id, content.text, content.image))
+            return True
+        if content.waiting and not entry.begun:  # a server may refuse an utterance with no audio
+            entry.begun = True
+            if not entry.delivered:
+                turn.hear_afresh(unmarked=False)
+                if content.start:
+                    self._report_loss(entry)
+            self._briefing.before_input(turn, spoken=True)
+            wire.start_speech(turn.id)
+        while content.waiting:
+            wire.audio(content.take())
+        if entry.whole and entry.begun:
+            entry.begun, entry.delivered = False, True
+            self._await_reply(turn, wire.end_speech(turn.id))
+        entry.sent = entry.whole
+        return entry.sent
+
+    def _await_reply(self, turn: Draft, due: Due) -> None:
+        if not turn.answered:
+            turn.time(sent=self._report.now())
+        self._replies.owe(turn, due)
 
     def _add(self, entry: _Input) -> None:
         self._inputs[entry] = None
         self._by_turn.setdefault(entry.turn, []).append(entry)
         self._unsent.append(entry)
-        self._typed_bytes += entry.typed_bytes
 
     def _remove(self, entry: _Input) -> None:
         del self._inputs[entry]
         self._by_turn[entry.turn].remove(entry)
         if not self._by_turn[entry.turn]:
             del self._by_turn[entry.turn]
-        self._typed_bytes -= entry.typed_bytes
+        if isinstance(entry.content, Prompt):
+            self._typed_bytes -= entry.content.size
 
     def _requeue(self) -> None:
         self._unsent = deque(entry for entry in self._inputs if not entry.sent)
 
-    def _send(self, entry: _Input) -> bool:
-        turn, content = entry.turn, entry.content
-        spoken = isinstance(content, Tape)
-        if not self._link.up or (self._held and not entry.begun):
-            return False
-        plan = self._plan()
-        # Without marks, a pause with the key down would be taken for the end.
-        if not (plan.marks_speech or entry.whole) and isinstance(plan.detection, ManualDetection):
-            return False
-        # An activity with no audio would close the connection, so none starts without some.
-        if not entry.begun and (not spoken or content.waiting):
-            entry.begun = True
-            if spoken and not entry.last_index:
-                turn.hear_afresh(utterances=1)  # however many pauses, it goes as one activity
-                if content.start:
-                    self._report_loss(entry)
-            self._watcher.sending(turn, spoken=spoken)
-            if plan.marks_speech or not spoken:
-                self._link.send(client.ACTIVITY_START if spoken else content)
-        while spoken and content.waiting:
-            self._link.send(client.audio(content.take()))
-        if not entry.whole:
-            return False
-        entry.sent = True
-        if entry.begun:
-            if spoken:
-                self._end_activity()
-            entry.begun, entry.last_index = False, self._link.next_index - 1
-            self._watcher.sent(turn, spoken=spoken)
-        return True
-
-    def _end_activity(self) -> None:
-        if self._plan().marks_speech:
-            self._link.send(client.ACTIVITY_END)
-            return
-        for _ in range(CLOSING_SILENCE):
-            self._link.send(client.audio(bytes(client.INPUT_BYTES_PER_SECOND)))
-        self._link.send(client.AUDIO_STREAM_END)
-
     def _report_loss(self, entry: _Input) -> None:
         if not entry.loss_reported:
             entry.loss_reported = True
-            self._problem("input_lost", LOSS, entry.turn.id)
-
-    def _rewind(self, entry: _Input) -> None:
-        entry.begun = entry.sent = False
-        entry.last_index = 0
-        if isinstance(entry.content, Tape):
-            entry.content.rewind()
+            self._report.problem("input_lost", LOSS, entry.turn.id)
 
     def _speech_of(self, turn: Draft) -> _Input | None:
-        return next((e for e in self._by_turn.get(turn, ()) if isinstance(e.content, Tape)), None)
+        entries = self._by_turn.get(turn, ())
+        return next((entry for entry in entries if isinstance(entry.content, KeptAudio)), None)

@@ -1,22 +1,31 @@
-"""What the model is told without drawing a reply, kept until the server evidently has it."""
+"""What the model is told without drawing a reply: notes, pins, reminders and new settings.
 
-from collections.abc import Hashable
+The server acknowledges none of it. So each piece stays in doubt after it has been sent, until the
+model answers a later turn, and what is in doubt when the link drops is sent again.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 from ..errors import ConfigurationError
-from ..runtime.link import Link
+from .link import Link
+from .plan import Plan
+from .ports import Line
 
 MAX_NOTES = 1000
 
+Piece: TypeAlias = Sequence[Line] | Plan
 
-class Notes:
+
+class PendingContext:
     def __init__(self, link: Link) -> None:
         self.overflowed = False
-        """A note has been let go that the next connection may lack, unless it is seeded."""
+        """A piece has been let go that the next connection may lack, unless it is seeded."""
         self.fresh = False
-        """Some note has never been sent. One that is only being repeated can wait for input."""
+        """Some piece has never been sent. One that is only being repeated can wait for input."""
         self._link = link
-        self._waiting: dict[Hashable, bytes] = {}
-        self._in_doubt: dict[Hashable, tuple[bytes, int]] = {}
+        self._waiting: dict[Hashable, Piece] = {}
+        self._in_doubt: dict[Hashable, tuple[Piece, int]] = {}
         """Each with the id of the turn whose answer will show that it has arrived."""
 
     def __bool__(self) -> bool:
@@ -26,32 +35,41 @@ class Notes:
         if len(self._waiting) >= MAX_NOTES:
             raise ConfigurationError(f"Too many notes are waiting: the limit is {MAX_NOTES}.")
 
-    def add(self, frame: bytes, key: Hashable = None) -> None:
+    def add(self, line: Line, key: Hashable = None) -> None:
         """Under a key, it replaces the earlier one."""
         key = key or object()
-        self.drop(key)
-        self._waiting[key] = frame
+        self._drop(key)
+        self._waiting[key] = [line]
         self.fresh = True
 
-    def drop(self, key: Hashable) -> None:
-        self._in_doubt.pop(key, None)
-        self._waiting.pop(key, None)
-
-    def add_in_doubt(self, frame: bytes, before_turn: int) -> None:
+    def add_in_doubt(self, lines: Sequence[Line], before_turn: int) -> None:
         """Something that this connection has had, and that the next may lack."""
         if self._link.up:
-            self._doubt(object(), frame, before_turn)
+            self._doubt(object(), lines, before_turn)
         else:
-            self._waiting[object()] = frame
+            self._waiting[object()] = lines
+
+    def update(self, plan: Plan, before_turn: int) -> bool:
+        """Change the open connection's settings, and say whether that can be done."""
+        self.forget_update()
+        if updated := self._link.wire is not None and self._link.wire.update(plan):
+            self._doubt(Plan, plan, before_turn)
+        return updated
+
+    def forget_update(self) -> None:
+        self._drop(Plan)
 
     def send(self, before_turn: int) -> None:
-        if self._link.up:
-            for frame in self._waiting.values():
-                self._link.send(frame)
+        if wire := self._link.wire:
+            for piece in self._waiting.values():
+                if isinstance(piece, Plan):
+                    wire.update(piece)
+                else:
+                    wire.tell(piece)
             self._sent(before_turn)
 
     def seeded(self, before_turn: int) -> None:
-        """A fresh connection has been told them all, but may yet be given up for the old one."""
+        """A fresh connection has been told it all, but may yet be given up for the old one."""
         self._sent(before_turn)
         self.overflowed = False
 
@@ -59,19 +77,23 @@ class Notes:
         self._in_doubt = {key: sent for key, sent in self._in_doubt.items() if sent[1] > turn_id}
 
     def disconnected(self) -> None:
-        doubted = {key: frame for key, (frame, _) in self._in_doubt.items()}
+        doubted = {key: piece for key, (piece, _) in self._in_doubt.items()}
         self._waiting, self._in_doubt = doubted | self._waiting, {}
 
     def clear(self) -> None:
         self._waiting, self._in_doubt, self.fresh = {}, {}, False
 
+    def _drop(self, key: Hashable) -> None:
+        self._in_doubt.pop(key, None)
+        self._waiting.pop(key, None)
+
     def _sent(self, before_turn: int) -> None:
         waiting, self._waiting, self.fresh = self._waiting, {}, False
-        for key, frame in waiting.items():
-            self._doubt(key, frame, before_turn)
+        for key, piece in waiting.items():
+            self._doubt(key, piece, before_turn)
 
-    def _doubt(self, key: Hashable, frame: bytes, before_turn: int) -> None:
-        self._in_doubt[key] = frame, before_turn
+    def _doubt(self, key: Hashable, piece: Piece, before_turn: int) -> None:
+        self._in_doubt[key] = piece, before_turn
         if len(self._in_doubt) > MAX_NOTES:
             del self._in_doubt[next(iter(self._in_doubt))]
             self.overflowed = True

@@ -1,30 +1,120 @@
-"""Where a reply's audio goes: to a real playback, or in a raw session, to the application."""
+"""The way from a reply to the user's ears, and how far along it each turn has come.
 
-from collections.abc import Callable
-from typing import Protocol
+A reply arrives much faster than it is spoken, so what the model has said and what the user has
+heard are two different things. Only this part writes to the speaker and releases `model_audio` and
+`model_transcript`, so only it knows the second.
+"""
 
-from ..providers.gemini.decode import OUTPUT_RATE
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from ..events import ModelAudio, ModelTranscript, PlaybackDucked, PlaybackRestored
+from .heard_text import HeardText
+from .ports import OUTPUT_RATE, Speaker
+from .reporter import Reporter
 
 
-class Speaker(Protocol):
-    """The session's side of `antiphon.audio.Playback`."""
+class Playout:
+    def __init__(self, report: Reporter, speaker: Speaker | None) -> None:
+        """Without a speaker the session is raw, and the application plays the audio."""
+        self.is_raw = speaker is None
+        self._report = report
+        self._speaker: Speaker = speaker or _AssumedSpeaker(report.now)
+        self._heard: defaultdict[int, HeardText] = defaultdict(HeardText)
+        """Of each open turn that has had a reply, by its id."""
+        self._ducked = False
+        self._overflowed: int | None = None
 
     @property
-    def written(self) -> int: ...
+    def audible(self) -> bool:
+        return self._speaker.audible
+
     @property
-    def heard(self) -> int: ...
+    def underruns(self) -> int:
+        return self._speaker.underruns
+
     @property
-    def audible(self) -> bool: ...
+    def position(self) -> int:
+        """Samples that have been heard."""
+        return self._speaker.heard
+
     @property
-    def underruns(self) -> int: ...
-    def write(self, pcm: bytes) -> bool: ...
-    def end(self) -> None: ...
-    def cut(self) -> None: ...
-    def duck(self) -> None: ...
-    def restore(self) -> None: ...
+    def has_unheard(self) -> bool:
+        return self._speaker.heard < self._speaker.written
+
+    def has_begun(self, turn: int) -> bool:
+        return turn in self._heard and self._heard[turn].has_begun(self.position)
+
+    def is_playing(self, turn: int) -> bool:
+        return turn in self._heard and self._heard[turn].is_unfinished(self.position)
+
+    def is_whole(self, turn: int) -> bool:
+        return turn in self._heard and self._heard[turn].whole
+
+    def heard_text(self, turn: int, *, once_played: bool = False) -> str:
+        position = self._speaker.written if once_played else self.position
+        return self._heard[turn].text_at(position) if turn in self._heard else ""
+
+    def play(self, turn: int, pcm: bytes) -> int | None:
+        """Return the position at which it will be heard, unless it had to be dropped."""
+        report, position = self._report, self._speaker.written
+        if self._speaker.write(pcm):
+            self._heard[turn].add_audio(position, len(pcm) // 2)
+            report.emit(ModelAudio(pcm, at=report.now(), turn_id=turn))
+            return position
+        if self._overflowed != turn:
+            self._overflowed = turn
+            report.problem("playback_full", "Some of a very long reply was dropped.", turn)
+        return None
+
+    def show(self, turn: int, text: str) -> None:
+        self._heard[turn].add_text(text)
+        self._report.emit(ModelTranscript(text, at=self._report.now(), turn_id=turn))
+
+    def end_speech(self, turn: int, *, whole: bool) -> None:
+        """No more audio is coming for the text so far. `whole` says that none is missing."""
+        self._heard[turn].end_audio(whole=whole)
+        self.flush()
+
+    def flush(self) -> None:
+        """Hold nothing back in the hope of more."""
+        self._speaker.end()
+
+    def reply_over(self) -> None:
+        """A raw session has no other way to learn that its application has played everything."""
+        self.flush()
+        if isinstance(self._speaker, _AssumedSpeaker):
+            self._speaker.finish()
+
+    def cut(self, turns: Iterable[int] = ()) -> None:
+        """Drop all that is unheard. For these turns, so are words that ran ahead of their audio."""
+        for turn in turns:
+            self._heard[turn].cut(self.position)
+        self._speaker.cut()
+
+    def release(self, turn: int) -> str:
+        """Forget a turn's reply, and return what was heard of it."""
+        text = self.heard_text(turn)
+        self._heard.pop(turn, None)
+        return text
+
+    def duck(self, turn: int | None) -> None:
+        self._ducked = True
+        self._speaker.duck()
+        self._report.emit(PlaybackDucked(at=self._report.now(), turn_id=turn))
+
+    def restore(self, turn: int | None) -> None:
+        if self._ducked:
+            self._ducked = False
+            self._speaker.restore()
+            self._report.emit(PlaybackRestored(at=self._report.now(), turn_id=turn))
+
+    def forget_duck(self) -> None:
+        """The sound was speech, so a cut follows in place of `playback_restored`."""
+        self._ducked = False
 
 
-class AssumedSpeaker:
+class _AssumedSpeaker:
     """Takes it that the application plays audio as it arrives, until `finish` says it is done."""
 
     underruns = 0

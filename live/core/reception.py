@@ -1,302 +1,193 @@
-"""The model's side of a turn: applies each server message to the turn that it is about."""
+"""The model's side of a turn: what each piece of a reply does to it.
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Protocol
+The record gets all that the model generates. The user gets only what belongs to a reply that has
+not been discarded. When a reply ends, the turn is given a verdict if it was anything but an answer.
+"""
 
-from ...tools.ledger import Answer
-from ..events import ModelAudio, ModelTranscript
-from ..providers.gemini.decode import (
-    OUTPUT_RATE,
-    Cancellation,
-    FunctionCall,
-    GenerationComplete,
-    Grounding,
-    Interruption,
-    ReplyAudio,
-    ReplyPart,
-    ReplyText,
-    TurnComplete,
-    UsageReport,
-    WaitingForInput,
-)
-from ..providers.gemini.router import CONTENT, CROSSING, Response, Router
-from ..runtime.bus import Bus
-from ..values import Tokens
+from dataclasses import dataclass
+
+from .calls import Calls
 from .draft import SILENT, Draft
 from .floor import Floor
-from .plan import Plan
-from .playout import AssumedSpeaker, Speaker
-from .substance import Substance
-from .turns import Book
+from .inputs import (
+    NO_REPLY,
+    Billed,
+    Content,
+    CutOff,
+    Ended,
+    FunctionCall,
+    Generated,
+    Hesitating,
+    ReplyAudio,
+    ReplyNews,
+    Sources,
+)
+from .plan import Plans
+from .playout import Playout
+from .receipts import Receipts
+from .replies import Replies, Reply
+from .reporter import Reporter
+from .results import Results
+from .turns import Turns
+from .usage import Meter
 from .writing_systems import breaks_off
 
-TURN_COMPLETE_WAIT = 3.0
-"""Seconds past the end of a finished reply's audio for which its `turnComplete` is awaited."""
 
+@dataclass(eq=False, repr=False)
+class Reception:
+    _report: Reporter
+    _plans: Plans
+    _playout: Playout
+    _turns: Turns
+    _replies: Replies
+    _results: Results
+    _meter: Meter
+    _floor: Floor
+    _calls: Calls
+    _receipts: Receipts
 
-class ReplyHost(Protocol):
-    def answering(self, turn: Draft) -> None:
-        """The model has begun to answer, or has gone on after a tool's result."""
-
-    def call(self, turn: Draft | None, call: FunctionCall, *, unwanted: bool) -> None: ...
-    def cancel_calls(self, ids: tuple[str, ...]) -> None: ...
-    def billed(self, tokens: Tokens, turn: Draft | None, calls: int) -> None: ...
-    def stray_turn_complete(self) -> None: ...
-    def awaits_result(self, turn: Draft) -> bool: ...
-
-
-class Replies:
-    def __init__(
-        self,
-        host: ReplyHost,
-        plan: Callable[[], Plan],
-        bus: Bus,
-        speaker: Speaker,
-        book: Book,
-        router: Router,
-        floor: Floor,
-    ) -> None:
-        self._host = host
-        self._plan = plan
-        self._bus = bus
-        self._speaker = speaker
-        self._book = book
-        self._router = router
-        self._floor = floor
-        self._overflowed: Draft | None = None
-        self._reaction_possible_until = -math.inf
-        """The model speaks of a background result when it likes, also as our input goes out."""
-
-    def receive(self, part: ReplyPart, now: float) -> None:
-        for response, routed in self._router.route(part, now):
-            self._apply(response, routed, now)
-
-    def expect_reaction(self, turn: Draft, answer: Answer) -> None:
-        """A result has been sent. Whether the reaction is a response of its own depends."""
-        profile, now = self._plan().profile, self._bus.now()
-        turn.closed = False
-        silent = answer.scheduling == "silent" and profile.tool_scheduling
-        if answer.call.background and not silent:
-            self._reaction_possible_until = now + profile.reply_timeout
-        if silent or turn.overtaken or turn is self._floor.speaking:
-            return
-        # A model that has no blocking mode says with `turnComplete` whether more is to come.
-        apart = answer.call.background and len(profile.tool_modes) > 1
-        current = self._router.live_for(turn)
-        if current and not current.ended and not (apart and current.begun):
-            current.reaction_due, current.discarded, current.last_sign = True, False, now
+    def unasked(self) -> None:
+        """Find the turn for a reply that is not owed, if it is to have one."""
+        plan, turn = self._plans.current, self._turns.newest
+        if self._floor.speaking:
+            # If the turn is ours to end, this can only be the rest of what the user talked over.
+            if plan.server_detects:
+                self._floor.end_speech()
+        elif turn and self._goes_on(turn):
+            self._replies.expect(turn)
         else:
-            self._router.expect(turn, now, optional=answer.call.background)
+            self._replies.expect(self._turns.begin(plan.settings, maybe_spoken=plan.server_detects))
 
-    def overdue(self, now: float, *, alive_at: float, tool_running: bool) -> Response | None:
-        """Release what was held, and return the first response if it has run out of time."""
-        for response, part in self._router.tick(now):
-            self._apply(response, part, now)
-        if not (live := self._router.live):
-            return None
-        first, profile = live[0], self._plan().profile
-        if first.ended:
-            if now > max(first.last_sign, first.plays_until) + TURN_COMPLETE_WAIT:
-                self._complete(first, TurnComplete(), now)
-                self._router.linger(first, now)
-            return None
-        if tool_running or (first.turn and first.turn.has_open_calls):
-            first.last_sign = now
-        if first.optional_and_unbegun:
-            # On a dead link the silence is no choice, and the input must be kept for the next.
-            return first if alive_at > first.last_sign + profile.decline_timeout else None
-        return first if now > first.last_sign + profile.reply_timeout else None
-
-    def disconnected(self) -> None:
-        """No reply is ever continued on another connection."""
-        for response in self._router.live:
-            turn = response.turn
-            if turn and turn.answered and not (response.ended or response.optional_and_unbegun):
-                turn.verdict = ("incomplete", "the connection ended during the reply")
-        self._router.clear()
-        self._end_audio(played_out=True)
-
-    def _apply(self, response: Response | None, part: ReplyPart, now: float) -> None:
-        if isinstance(part, CONTENT):
-            if response:
-                self._content(response, part, now)
-            else:
-                self._unasked(part, now)
+    def take(self, news: ReplyNews) -> None:
+        reply = self._replies.get(news.reply)
+        if isinstance(news, Billed):
+            self._bill(news, reply)
             return
-        match part:
-            case Cancellation(ids):
-                self._host.cancel_calls(ids)
-            case UsageReport(tokens):
-                self._bill(response, tokens)
-            case TurnComplete() if response:
-                self._complete(response, part, now)
-            case TurnComplete():
-                self._bill(None, part.tokens)
-                self._host.stray_turn_complete()
-            case Interruption():
-                self._interrupt(response, now)
-            case GenerationComplete() if response:
-                response.generated = response.ended = True
-                self._finish_speech(response, played_out=False)
-            case WaitingForInput() if response:
-                response.optional = True
-            case Grounding(sources) if response and response.turn:
-                response.turn.sources |= dict.fromkeys(sources)
-                self._book.amend(response.turn)
-            case _:
-                pass
-
-    def _unasked(self, part: ReplyAudio | ReplyText | FunctionCall, now: float) -> None:
-        """Content that no expected response can take."""
-        plan, speaking, turn = self._plan(), self._floor.speaking, self._book.newest
-        if speaking and not plan.server_detects:
-            # Speech can only be the rest of what the user talked over, but a call wants an answer.
-            if isinstance(part, FunctionCall):
-                self._host.call(speaking, part, unwanted=False)
+        if reply is None:
+            if isinstance(news, FunctionCall):  # it wants an answer, whatever it is part of
+                turn = self._floor.speaking if news.reply == NO_REPLY else None
+                self._calls.request(turn, news, unwanted=False)
             return
-        if speaking:
-            self._floor.end_speech()
-        else:
-            goes_on = turn and (turn.cut or not (turn.interrupted or turn.spared))
-            if not (turn and goes_on and (self._router.live_for(turn) or self._awaits(turn))):
-                turn = self._book.begin(plan.settings)
-                turn.maybe_spoken = plan.server_detects
-            self._router.expect(turn, now)
-        self.receive(part, now)
+        reply.sign_of_life(self._report.now())
+        if isinstance(news, Content):
+            self._content(reply, news)
+            return
+        match news:
+            case Generated():
+                reply.finish_generating()
+                self._end_speech(reply)
+            case Ended():
+                self._end(reply, news)
+            case CutOff():
+                self._cut_off(reply, mistaken=news.mistaken)
+            case Hesitating():
+                reply.hesitate()
+            case Sources(sources):
+                if turn := reply.turn:
+                    turn.add_sources(sources)
+                    self._turns.amend(turn)
 
-    def _awaits(self, turn: Draft) -> bool:
-        return turn.awaits_calls(self._bus.now()) or self._host.awaits_result(turn)
+    def _goes_on(self, turn: Draft) -> bool:
+        if (turn.interrupted or turn.spared) and not turn.cut:
+            return False
+        waits = turn.awaits_calls(self._report.now()) or self._results.holds(turn)
+        return waits or self._replies.live_for(turn) is not None
 
-    def _content(
-        self, response: Response, part: ReplyAudio | ReplyText | FunctionCall, now: float
-    ) -> None:
-        turn = response.turn
-        response.discarded |= turn is not None and turn.cut
-        if turn and (response.reaction_due or not (response.spoke or response.calls)):
-            response.reaction_due, turn.verdict = False, None
-            turn.answered, turn.closed, response.substance = True, False, Substance()
-            self._host.answering(turn)
+    def _content(self, reply: Reply, part: Content) -> None:
+        turn = reply.turn
+        if turn and turn.cut and not reply.discarded:
+            self._replies.discard(reply, self._playout.position)
+        if turn and reply.begins_answer():
+            self._receipts.answering(turn)
         if isinstance(part, FunctionCall):
-            response.calls += 1
-            self._finish_speech(response, played_out=False)
-            self._host.call(turn, part, unwanted=response.discarded)
+            reply.add_call()
+            self._end_speech(reply)
+            self._calls.request(turn, part, unwanted=reply.discarded)
             return
-        response.spoke = True
+        if turn and reply.discarded:
+            self._turns.mark_interrupted(turn)
+        if isinstance(part, ReplyAudio):
+            at = self._playout.play(turn.id, part.pcm) if turn and not reply.discarded else None
+            reply.add_audio(part.pcm, at)
+            if turn:
+                turn.add_audio(part.pcm, reply.last_sign)
+            return
+        reply.add_text(part.text, aside=part.aside)
+        if turn and part.aside:
+            turn.add_text(part.text, aside=True)
+        elif turn and part.text:
+            self._words(reply, turn, part.text)
+
+    def _words(self, reply: Reply, turn: Draft, text: str) -> None:
+        turn.add_text(text)
+        if turn.completed_at is not None:
+            self._turns.amend(turn)
+        elif not reply.discarded:
+            self._playout.show(turn.id, text)
+
+    def _cut_off(self, reply: Reply, *, mistaken: bool) -> None:
+        turn, cut_short = reply.turn, not (reply.generated or reply.may_be_declined)
+        reply.stop_by_server()
         if turn is None:
             return
-        if response.discarded:
-            self._floor.mark_interrupted(turn)
-        if isinstance(part, ReplyAudio):
-            self._audio(response, turn, part.pcm, now)
-        elif part.written and self._plan().setup.speaks:
-            turn.written += response.substance.words_in(part.text, spoken=False)
-        elif text := response.substance.words_in(part.text, spoken=True):
-            self._words(response, turn, text, now)
-
-    def _words(self, response: Response, turn: Draft, text: str, now: float) -> None:
-        turn.text += text
-        if turn.completed_at is not None:
-            self._book.amend(turn)
-        elif not response.discarded:
-            turn.hearing.add_text(text)
-            self._bus.emit(ModelTranscript(text, at=now, turn_id=turn.id))
-
-    def _audio(self, response: Response, turn: Draft, pcm: bytes, now: float) -> None:
-        response.plays_until = max(response.plays_until, now) + len(pcm) / (2 * OUTPUT_RATE)
-        if not turn.audio_bytes:
-            turn.timing = replace(turn.timing, first_audio_received=now)
-        turn.add_audio(pcm)
-        response.substance.add_audio(pcm)
-        if response.discarded:
-            return
-        position = self._speaker.written
-        if self._speaker.write(pcm):
-            turn.whole = False
-            turn.hearing.add_audio(position, len(pcm) // 2)
-            self._bus.emit(ModelAudio(pcm, at=now, turn_id=turn.id))
-        elif self._overflowed is not turn:
-            self._overflowed = turn
-            self._bus.problem("playback_full", "Some of a very long reply was dropped.", turn.id)
-
-    def _interrupt(self, response: Response | None, now: float) -> None:
-        if response is None:
-            return
-        cut_short = not (response.generated or response.optional_and_unbegun)
-        response.interrupted = response.ended = True
-        response.plays_until = now
-        if (turn := response.turn) is None:
-            return
-        if self._was_an_earlier_reaction(response, turn, now):
-            timing = replace(turn.timing, first_audio_received=None, first_audio_played=None)
+        if mistaken and not turn.calls:
             self._floor.drop_early_reply(turn)
-            turn.timing = timing
-            self._router.overtake(now)
-            self._router.expect(turn, now, optional=response.optional)
-            return
-        if self._floor.hears_noise:
-            turn.spared = True
-            self._end_audio(played_out=False)
+            self._replies.overtake()
+            self._replies.expect(turn, optional=reply.optional)
+        elif self._floor.hears_noise:
+            turn.spare()
+            self._playout.flush()
             if cut_short:
-                turn.verdict = ("incomplete", "the server took a noise for speech")
-            return
-        self._floor.stop_playing(turn)
-        if cut_short:
-            self._floor.mark_interrupted(turn)
+                turn.judge("incomplete", "the server took a noise for speech")
+        else:
+            self._floor.stop_playing(turn)
+            if cut_short:
+                self._turns.mark_interrupted(turn)
 
-    def _was_an_earlier_reaction(self, response: Response, turn: Draft, now: float) -> bool:
-        """Then this turn's own input has interrupted it, and the reply is yet to come."""
-        crossed = turn.timing.sent is not None and now < turn.timing.sent + CROSSING
-        unused = response.live and response.spoke and not turn.calls
-        return crossed and unused and now < self._reaction_possible_until
-
-    def _complete(self, response: Response, message: TurnComplete, now: float) -> None:
-        turn = response.turn
-        if turn and turn.written and turn.loud and not turn.text:
-            self._words(response, turn, turn.written, now)
-        self._router.close(response, now)
-        self._finish_speech(response, played_out=True)
-        self._bill(response, message.tokens)
-        if turn is None or response.interrupted or not response.live:
+    def _end(self, reply: Reply, end: Ended) -> None:
+        turn, stands = reply.turn, reply.live and not reply.cut_off
+        if turn and turn.aside and turn.loud and not turn.text:
+            self._words(reply, turn, turn.aside)
+        self._replies.end(reply)
+        if self._end_speech(reply):
+            self._playout.reply_over()
+        if turn is None or not stands:
             return
-        turn.closed = not self._router.live_for(turn)
-        if message.reason and message.reason != "NEED_MORE_INPUT":
-            turn.verdict = ("rejected", message.reason)
-        elif message.more_to_come or response.reaction_due:
-            turn.closed = False
-            if not self._router.live_for(turn):
-                self._router.expect(turn, now, optional=not message.more_to_come)
+        more_is_owed = self._replies.live_for(turn)
+        if end.how != "rejected" and (end.how == "continues" or reply.reaction_due):
+            if not more_is_owed:
+                self._replies.expect(turn, optional=end.how != "continues")
+            turn.reopen()
+        else:
+            (turn.reopen if more_is_owed else turn.close)()
+            self._judge(turn, reply, end)
+        reply.finish_generating()
+
+    def _judge(self, turn: Draft, reply: Reply, end: Ended) -> None:
+        # In a raw session, the application may well be reading a transcript.
+        plays = self._plans.current.speaks and not self._playout.is_raw
+        unheard = plays and turn.text and not turn.audio_bytes
+        if end.how == "rejected" or end.how == "incomplete":
+            turn.judge(end.how, end.reason)
         elif not turn.answered:
-            declined = response.optional or message.reason
-            turn.verdict = ("unanswered" if declined else "empty", message.reason)
-        elif (response.substance.is_lacking and not turn.has_open_calls) or self._is_unheard(turn):
+            declined = reply.optional or end.how == "declined"
+            turn.judge("unanswered" if declined else "empty", end.reason)
+        elif unheard or (reply.hollow and not turn.has_open_calls):
             silent = turn.audio_bytes and not turn.loud
-            turn.verdict = ("empty", SILENT if silent else "the reply had nothing to hear")
-        elif not response.generated and response.spoke and breaks_off(turn.text):
-            turn.verdict = ("incomplete", "the reply broke off")
-        response.generated = True
+            turn.judge("empty", SILENT if silent else "the reply had nothing to hear")
+        elif reply.spoke and not reply.generated and breaks_off(turn.text):
+            turn.judge("incomplete", "the reply broke off")
 
-    def _is_unheard(self, turn: Draft) -> bool:
-        """In a raw session, the application may well be reading a transcript."""
-        plays = self._plan().setup.speaks and not isinstance(self._speaker, AssumedSpeaker)
-        return plays and bool(turn.text) and not turn.audio_bytes
+    def _end_speech(self, reply: Reply) -> bool:
+        """Say whether it was being played."""
+        if reply.turn is None or reply.discarded:
+            return False
+        self._playout.end_speech(reply.turn.id, whole=reply.generated or not reply.cut_off)
+        return True
 
-    def _finish_speech(self, response: Response, *, played_out: bool) -> None:
-        if response.turn and not response.discarded:
-            response.turn.whole = response.generated or not response.interrupted
-            self._end_audio(played_out=played_out)
-
-    def _end_audio(self, *, played_out: bool) -> None:
-        self._speaker.end()
-        if played_out and isinstance(self._speaker, AssumedSpeaker):
-            self._speaker.finish()
-
-    def _bill(self, response: Response | None, tokens: Tokens | None) -> None:
-        if tokens is None:
-            return
-        turn = response and (response.turn or self._book.newest)
+    def _bill(self, bill: Billed, reply: Reply | None) -> None:
+        turn = None if bill.reply == NO_REPLY else (reply and reply.turn) or self._turns.newest
         if turn:
-            turn.usage += tokens
-            self._book.amend(turn)
-        self._host.billed(tokens, turn, response.calls if response else 0)
+            turn.bill(bill.tokens)
+            self._turns.amend(turn)
+        self._meter.bill(bill.tokens, turn, reply.calls if reply else 0)

@@ -1,137 +1,122 @@
-"""Carries the conversation over from one connection to the next."""
+"""What to do when a connection ends, stalls or says that it is about to end.
 
-import asyncio
-from typing import TYPE_CHECKING
+The aim is that the user notices nothing. A drop is retried within a budget; a stall is cured by a
+new connection, on which the input goes again; a connection that is leaving is left at a quiet
+moment. Only when nothing is left to try does the failure come back to the caller.
+"""
+
+from dataclasses import dataclass
 
 from ..errors import LinkError
-from ..providers.gemini.closes import Cause
-from ..providers.gemini.decode import Resumption, ServerMessage
-from .checkpoints import SEED
+from ..events import Stalled
+from .calls import Calls
+from .checkpoints import Checkpoints
+from .continuity import Continuity
 from .diagnosis import Diagnosis
-from .stalls import Stalls
+from .draft import Draft
+from .inputs import Cause, Lost
+from .link import Link
+from .outbox import Outbox
+from .plan import Plans
+from .replies import Replies, Reply
+from .reporter import Reporter
+from .results import Results
 
-if TYPE_CHECKING:
-    from .conversation import Conversation
+STALLS_RETRIED = 2
 
-STALE_SPEECH = 30.0
-"""With suspension on, speech that has waited this many seconds for a link is not sent."""
+_LEAVING = "the server is about to close the connection"
 
 
-class Continuity:
-    """A `LinkHost`."""
+@dataclass(eq=False, repr=False)
+class Recovery:
+    _report: Reporter
+    _plans: Plans
+    _link: Link
+    _checkpoints: Checkpoints
+    _replies: Replies
+    _results: Results
+    _outbox: Outbox
+    _calls: Calls
+    _diagnosis: Diagnosis
+    _continuity: Continuity
 
-    def __init__(self, parts: "Conversation") -> None:
-        self._parts = parts
-        self._diagnosis = Diagnosis(parts)
-        self._stalls = Stalls(parts)
-        self._draws_reply = False
-        self._down_since = self._up_since = 0.0
-
-    async def opening(self) -> None:
-        compactor = self._parts.keeper.compactor
-        if compactor.full and compactor.task:
-            await asyncio.wait([compactor.task])
-
-    def first_frames(self) -> list[bytes]:
-        parts, checkpoints = self._parts, self._parts.checkpoints
-        first = checkpoints.first_missing()
-        if parts.notes.overflowed or (first == SEED and not checkpoints.is_last_resort):
-            checkpoints.renounce()
-        if (handle := checkpoints.handle) is None:
-            first, lines = SEED, parts.keeper.seed()
-        else:
-            lines = [] if first is None else parts.keeper.catch_up(first)
-        checkpoints.opening(first if lines else None)
-        self._draws_reply = bool(lines) and parts.plan.profile.seeding == "closed_turn"
-        return parts.plan.setup.frames(handle, lines)
-
-    def link_up(self, *, resumed: bool) -> None:
-        parts, now = self._parts, self._parts.bus.now()
-        self._up_since = now
-        self._stalls.connected(resumed=resumed)
-        if self._draws_reply:
-            parts.seed_reply.expect(now)
-            parts.outbox.hold(True)
-            parts.stream.hold(True)
-        if parts.standby.suspends and now - self._down_since > STALE_SPEECH:
-            self._drop_stale_speech(now)
-        parts.keeper.meter.connected(resumed=resumed)
-        parts.results.connected(resumed=resumed)
-        if self._draws_reply:
-            parts.exchange.clear_the_way()
-        for turn in parts.outbox.connected(resumed=resumed):
-            parts.router.expect(turn, now, optional=True)
-        if parts.stream.waiting:
-            parts.exchange.stream_resumes()
-        for turn in parts.stream.unanswered:
-            turn.hear_afresh(utterances=0)
-            turn.maybe_spoken = True
-            parts.exchange.sent(turn, spoken=True)
-        typed_at = min((turn.stream_position for turn in parts.outbox.unanswered), default=0)
-        parts.stream.connected(typed_at, parts.outbox.flush)
-        parts.first_up.set()
-        parts.greet()
-        parts.settle()
-
-    def link_down(self) -> None:
-        parts = self._parts
-        self._down_since = parts.bus.now()
-        if parts.plan.server_detects:
-            parts.floor.end_speech()
-        self._stalls.disconnected()
-        parts.calls.disconnected()
-        parts.replies.disconnected()
-        parts.results.disconnected()
-        parts.notes.disconnected()
-        parts.outbox.disconnected()
-        parts.stream.disconnected()
-        parts.settle_soon()
-
-    def received(self, messages: list[ServerMessage]) -> None:
-        self._parts.received(messages)
-
-    def link_failed(self, failure: LinkError, cause: Cause) -> Cause:
-        lasted = self._parts.bus.now() - self._up_since
-        return self._diagnosis.cause_of(failure, cause, lasted=lasted)
-
-    def outlasts(self, failure: LinkError) -> bool:
-        parts = self._parts
-        reachable = failure.stage in ("setup", "active")
-        if reachable and parts.link.retries.ever_up and self._diagnosis.step_back(failure):
-            parts.link.retries.recovered()
-            parts.link.restart(str(failure))
+    def recover(self, lost: Lost) -> bool:
+        """Say whether there is anything left to try."""
+        failure, link, retries = lost.error, self._link, self._link.retries
+        cause = self._diagnosis.cause_of(failure, lost.cause)
+        retry = retries.after(failure, cause, resuming=link.resuming, now=self._report.now())
+        if retry is None:
+            reachable = failure.stage in ("setup", "active") and retries.ever_up
+            if stepped_back := reachable and self._diagnosis.step_back(failure):
+                retries.recovered()
+                self._continuity.restart(str(failure))
+            return stepped_back
+        if retry.doze:
+            self._continuity.suspend("the server closes idle connections", doze=True)
             return True
-        return parts.standby.outlasts(failure)
+        if retry.drop_checkpoint and self._checkpoints.token:
+            why = failure.reason or str(failure).rstrip(".")
+            message = f"Going on from the turns so far, since resuming failed ({why})."
+            self._report.problem("handle_refused", message)
+            if cause is Cause.STALE_CHECKPOINT:
+                self._checkpoints.discard()
+            else:
+                self._checkpoints.renounce(failed=True)
+        self._continuity.restart(str(failure), retry.delay)
+        return True
 
-    def note_handle(self, update: Resumption) -> None:
-        parts = self._parts
-        if update.handle and update.consumed_index is not None:
-            parts.outbox.consumed(update.consumed_index)
-        unfinished = (t.id for t in parts.book.open if not t.closed or t.has_open_calls)
-        parts.checkpoints.take(update, next(unfinished, parts.book.next_id))
+    def give_up(self, failure: LinkError) -> LinkError:
+        self._checkpoints.go_back()  # a fresh connection did no better, so it was not to blame
+        if attempts := self._link.retries.attempts:
+            failure.args = (f"Gave up after {attempts} attempts to reconnect. {failure}",)
+        return failure
 
     def tick(self, now: float) -> None:
-        parts, link = self._parts, self._parts.link
-        link.tick(now)
-        if not link.up:
+        if not self._link.up:
             return
-        parts.results.tick(now)
-        parts.seed_reply.tick(now, input_waits=bool(parts.book.open or parts.stream.waiting))
-        self._stalls.tick(now)
-        if link.leave_by is not None and now >= link.leave_by:
-            link.restart("the server is about to close the connection")
+        self._results.tick(now)
+        if self._replies.live and self._is_overdue(first := self._replies.live[0], now):
+            self._chase(first, now)
+        if self._link.leave_by is not None and now >= self._link.leave_by:
+            self._continuity.restart(_LEAVING)
 
-    def hand_over_if_quiet(self) -> None:
-        parts, link = self._parts, self._parts.link
-        if link.leave_by is None or parts.checkpoints.is_behind:
+    def leave_if_quiet(self) -> None:
+        if self._link.leave_by is None or self._checkpoints.is_behind:
             return
-        if not (parts.calls.open or parts.results.undelivered or parts.outbox.unanswered):
-            link.restart("the server is about to close the connection")
+        if not (self._calls.open or self._results.undelivered or self._outbox.unanswered):
+            self._continuity.restart(_LEAVING)
 
-    def _drop_stale_speech(self, now: float) -> None:
-        parts = self._parts
-        for turn in [*parts.outbox.unanswered, *parts.stream.unanswered]:
-            ended = turn.timing.speech_ended
-            if turn.utterances and ended is not None and now - ended > STALE_SPEECH:
-                parts.give_up(turn, "unanswered", "the link was down for too long")
-        parts.stream.forget_all_but(STALE_SPEECH)
+    def _is_overdue(self, reply: Reply, now: float) -> bool:
+        plan = self._plans.current
+        if reply.is_over:
+            return False
+        if self._calls.blocking or (reply.turn and reply.turn.has_open_calls):
+            reply.sign_of_life(now)
+        if reply.may_be_declined:
+            # On a dead link the silence is no choice, and the input must be kept for the next.
+            return self._link.alive_at > reply.last_sign + plan.decline_timeout
+        return now > reply.last_sign + plan.reply_timeout
+
+    def _chase(self, reply: Reply, now: float) -> None:
+        turn = reply.turn
+        if turn is None or (reply.may_be_declined and not self._was_swallowed(turn)):
+            self._replies.stop_awaiting(reply)
+            if turn:
+                self._outbox.resend_included(turn)
+            return
+        self._report.emit(Stalled(at=now, turn_id=turn.id))
+        for behind in self._outbox.unanswered:  # each will get at least one try of its own
+            behind.share_stalls(turn)
+        if (stalls := turn.count_setback("stall")) > 1:
+            self._checkpoints.renounce()
+        self._continuity.restart("the reply is overdue")
+        if stalls > STALLS_RETRIED:
+            self._outbox.give_up(turn, "unanswered", "the server never replied")
+            self._report.problem(
+                "no_reply", "Three connections gave no reply to this turn.", turn.id
+            )
+
+    def _was_swallowed(self, turn: Draft) -> bool:
+        """Speech that the model only chose not to answer would have been transcribed."""
+        suspect = turn.id < self._continuity.first_safe_turn and not turn.setbacks["stall"]
+        return suspect and turn.awaits_transcript and not turn.answered

@@ -1,17 +1,17 @@
 """Turns, calls and notes in words, as a model is told them.
 
 They go in as history, never as instructions, since they hold users' and tools' words. Calls are
-told in words too, because some models refuse or lose function parts in history.
+told in words too, because some models refuse or lose calls in history.
 """
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
-from ...tools import CallStatus, ToolCall
-from ..providers.gemini.encode import Line
+from ...tools.call import CallStatus, ToolCall
 from ..values import Turn
-from .substance import has_words
+from .ports import Line
+from .writing_systems import has_words
 
 _OUTCOMES: Mapping[CallStatus, str] = {
     CallStatus.PENDING: "has not run yet",
@@ -21,22 +21,23 @@ _OUTCOMES: Mapping[CallStatus, str] = {
 }
 
 
-def lines_of(turn: Turn) -> Iterator[Line]:
+def lines_of(turn: Turn, reply_faults: Iterable[str] = ()) -> Iterator[Line]:
     """A turn as the user lived it: only what they heard of the reply."""
     rejected = turn.outcome == "rejected"
     # A question that was itself refused would be refused again. One that was acted on was not.
-    acted_on = turn.tool_calls or turn.played_text or "MALFORMED" in (turn.reason or "")
+    reply_at_fault = any(fault in (turn.reason or "") for fault in reply_faults)
+    acted_on = turn.tool_calls or turn.played_text or reply_at_fault
     if turn.user_text and (acted_on or not rejected):
         yield Line("user", turn.user_text)
-    yield from (note(describe(call)) for call in turn.tool_calls)
+    yield from (note(describe(call), call) for call in turn.tool_calls)
     was_read = not (turn.has_audio or turn.interrupted or turn.outcome == "empty")
     heard = turn.played_text or (turn.text if was_read else "")
     if heard and not rejected and (turn.outcome != "empty" or has_words(heard)):
         yield Line("model", heard)
 
 
-def note(text: str) -> Line:
-    return Line("user", f"[{text}]")
+def note(text: str, call: ToolCall | None = None) -> Line:
+    return Line("user", f"[{text}]", call)
 
 
 def pin(key: str, text: str) -> Line:

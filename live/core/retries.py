@@ -1,11 +1,16 @@
-"""Whether, when and how to try again after a connection has failed."""
+"""Whether, when and how to try again after a connection has failed.
+
+A close says little about whether another try will do better. What has worked before says more: a
+refusal is fatal on a first connection, and worth a few retries once the model has answered. Each
+outage has a budget of its own, which is given back only when the link has shown itself to work.
+"""
 
 import random
 from typing import NamedTuple
 
 from ..errors import LinkError
-from ..providers.gemini.closes import Cause
 from ..values import Recovery
+from .inputs import Cause
 
 FIRST_DELAY, LONGEST_DELAY = 0.2, 10.0
 LONGEST_DELAY_AFTER_SETUP = 1.0
@@ -19,13 +24,13 @@ _LASTING = (Cause.QUOTA, Cause.DENIED)
 
 class Retry(NamedTuple):
     delay: float
-    drop_handle: bool = False
+    drop_checkpoint: bool = False
     doze: bool = False
     """Wait for input: another connection would only be closed again, and may be billed."""
 
 
 class Retries:
-    def __init__(self, budget: Recovery, *, renewable: bool) -> None:
+    def __init__(self, budget: Recovery, renewable: bool) -> None:
         """`renewable` says that each connection fetches its own credential."""
         self.ever_up = False
         self.proven = False
@@ -42,6 +47,9 @@ class Retries:
 
     def input_sent(self) -> None:
         self.had_input, self._idle_closes = True, 0
+
+    def turn_completed(self) -> None:
+        self.proven = True
 
     def denied(self) -> None:
         self._denials += 1
@@ -65,18 +73,18 @@ class Retries:
         if cause is Cause.IDLE and was_up:
             self._idle_closes += 1
             return Retry(0.0, doze=self._idle_closes > 1)
-        if cause is Cause.NO_MARKS:  # which happens once, since the setup has changed
+        if cause is Cause.ADAPTED:
             return Retry(0.0)
         if cause is Cause.DENIED and resuming and not self.ever_up:
-            return Retry(0.0, drop_handle=True)  # a stored handle may be another key's
+            return Retry(0.0, drop_checkpoint=True)  # a stored one may be another key's
         if cause in _LASTING:
             self.denied()
             if self._denials > (REFUSALS_RETRIED if self.proven else 0):
                 return None
         doubted = not self.ever_up or (cause is Cause.REFUSED and not self.proven)
-        refused_handle = cause is Cause.STALE_HANDLE or doubted
-        if resuming and failure.stage == "setup" and refused_handle and cause not in _LASTING:
-            return Retry(0.0, drop_handle=True)
+        refused = cause is Cause.STALE_CHECKPOINT or doubted
+        if resuming and failure.stage == "setup" and refused and cause not in _LASTING:
+            return Retry(0.0, drop_checkpoint=True)
 
         renewing = cause is Cause.EXPIRED and self.renewable
         if not (self.ever_up or (renewing and not self.attempts)):
@@ -95,11 +103,11 @@ class Retries:
         self.attempts += 1
         if cause in (*_LASTING, Cause.RATE_LIMIT):
             return Retry(delay)
-        # A server that cannot be reached says nothing against the handle.
+        # A server that cannot be reached says nothing against the checkpoint.
         if resuming and failure.stage in ("setup", "active") and self.attempts > 1:
             self._failed_resumes += 1
         hopeless = self._failed_resumes >= (2 if cause in _REFUSALS else RESUMES_TRIED)
-        return Retry(delay, drop_handle=hopeless or cause is Cause.STALE_HANDLE)
+        return Retry(delay, drop_checkpoint=hopeless or cause is Cause.STALE_CHECKPOINT)
 
     def _delay(self, cause: Cause, was_up: bool) -> float:
         doubled = 2.0 ** min(self.attempts, 10)

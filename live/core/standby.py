@@ -1,68 +1,76 @@
-"""Notices that nothing is happening, and lets go of the connection until something does."""
+"""Notices that nothing is happening, and lets go of the connection until something does.
 
-from typing import TYPE_CHECKING
+An open connection may be billed, and after a machine's sleep it is dead without anyone having said
+so. Suspending ends the open turns and keeps everything else, so waking is an ordinary reconnect.
+"""
+
+from dataclasses import dataclass
 
 from ..errors import LinkError
 from ..events import Idle
-
-if TYPE_CHECKING:
-    from .conversation import Conversation
+from .calls import Calls
+from .compaction import Compactor
+from .completion import Completion
+from .continuity import Continuity
+from .link import Link
+from .microphone import Microphone
+from .plan import Plans
+from .reporter import Reporter
 
 SLEEP_GAP = 30.0
 """A jump of the wall clock between two ticks that means the machine was asleep."""
 
 
+@dataclass(eq=False, repr=False)
 class StandbyWatch:
-    def __init__(self, parts: "Conversation") -> None:
-        self._parts = parts
-        self._settings = parts.plan.agent.standby
-        self._quiet_since: float | None = 0.0
-        """None once `idle` has been emitted."""
-        self._last_tick = parts.bus.wall_time()
+    _report: Reporter
+    _plans: Plans
+    _link: Link
+    _compactor: Compactor
+    _calls: Calls
+    _microphone: Microphone
+    _completion: Completion
+    _continuity: Continuity
 
-    @property
-    def suspends(self) -> bool:
-        return self._settings is not None and self._settings.suspend
-
-    @property
-    def _standing_by(self) -> bool:
-        return self._parts.link.suspended and not self._parts.link.dozing
+    def __post_init__(self) -> None:
+        self._settings = self._plans.current.agent.standby
+        self._suspends = self._settings is not None and self._settings.suspend
+        self._busy_at = 0.0
+        self._announced: float | None = None
+        """The start of the last quiet spell for which `idle` was emitted."""
+        self._last_tick = self._report.wall_time()
 
     def busy(self) -> None:
-        self._quiet_since = self._parts.bus.now()
+        self._busy_at = self._report.now()
 
     def tick(self, now: float) -> None:
-        parts, wall = self._parts, self._parts.bus.wall_time()
+        link, wall = self._link, self._report.wall_time()
         slept, self._last_tick = wall - self._last_tick > SLEEP_GAP, wall
-        if slept and self.suspends:
+        if slept and self._suspends:
             self.suspend("the machine was asleep")
-        elif slept and parts.link.up:
-            parts.link.restart("the machine was asleep")
+        elif slept and link.up:
+            self._continuity.restart("the machine was asleep")
 
-        if not parts.quiet or parts.calls.open or parts.keeper.compactor.task:
+        if not self._completion.quiet or self._calls.open or self._compactor.job:
             self.busy()
-        elif self._settings and self._quiet_since is not None and not self._standing_by:
-            if now - self._quiet_since < self._settings.after:
-                return
-            self._quiet_since = None
-            parts.bus.emit(Idle(at=now))
-            if self.suspends:
-                parts.link.suspend("idle")
-                parts.microphone.look_back()
+        since = max(self._busy_at, link.wanted_at)
+        due = self._settings and now - since >= self._settings.after and since != self._announced
+        if due and not link.standing_by:
+            self._announced = since
+            self._report.emit(Idle(at=now))
+            if self._suspends:
+                self._continuity.suspend("idle")
+                self._microphone.look_back()
 
     def outlasts(self, failure: LinkError) -> bool:
         """An outage is waited out. A first connection that fails, or a refusal, is an error."""
-        if self.suspends and self._parts.link.retries.ran_out:
-            self._parts.bus.problem("link_lost", f"{failure} Suspended until it is needed again.")
+        if waits := self._suspends and self._link.retries.ran_out:
+            self._report.problem("link_lost", f"{failure} Suspended until it is needed again.")
             self.suspend("the link is down")
-            return True
-        return False
+        return waits
 
     def suspend(self, reason: str) -> None:
-        parts = self._parts
-        if not self._standing_by:
-            if parts.plan.tools and any(not response.begun for response in parts.router.live):
-                parts.checkpoints.renounce()  # it may hold a call that we will never see
-            parts.link.suspend(reason)
-            parts.end_open_turns(f"suspended: {reason}")
-            parts.settle()
+        if not self._link.standing_by:
+            self._continuity.suspend(reason)
+            self._microphone.discard()
+            self._completion.complete_all(f"suspended: {reason}")

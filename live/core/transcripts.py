@@ -1,16 +1,20 @@
-"""The server's word on the user's speech: transcripts, and with server detection, its bounds."""
+"""The server's word on the user's speech: transcripts, and with server detection, its bounds.
+
+Words that name their turn simply go there. Some servers name none, and signal neither the start
+nor the end of speech. Then both are worked out from what only the core knows: which turns still
+lack their words, what the user talked over, and what our own listener hears.
+"""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 
-from ..events import TranscriptWithdrawn, UserTranscript
-from ..providers.gemini.decode import VoiceActivity
-from ..providers.gemini.router import Router
-from ..runtime.bus import Bus
 from .draft import Draft
 from .floor import Floor
-from .plan import Plan
-from .turns import Book
+from .inputs import SpeechBegan, SpeechOver, UserText
+from .plan import Plans
+from .replies import Replies
+from .reporter import Reporter
+from .turns import Turns
 
 PIECE_WAIT = 1.5
 """On a model that signals no end of speech, this long without a new word is taken for it."""
@@ -21,101 +25,92 @@ NOTICE_WAIT = 5.0
 """Seconds that the server gets to show that it has heard what our own listener has."""
 
 
+@dataclass(eq=False, repr=False)
 class Transcripts:
-    def __init__(
-        self, plan: Callable[[], Plan], bus: Bus, book: Book, router: Router, floor: Floor
-    ) -> None:
-        self._plan = plan
-        self._bus = bus
-        self._book = book
-        self._router = router
-        self._floor = floor
+    _report: Reporter
+    _plans: Plans
+    _turns: Turns
+    _replies: Replies
+    _floor: Floor
+
+    def __post_init__(self) -> None:
         self._server_signals = False
         self._doubted_start = False
         self._speech_ends_by = 0.0
         self._notice_by: float | None = None
 
-    def activity(self, signal: VoiceActivity) -> None:
-        if not self._plan().server_detects:
-            return  # an echo of our own marks
+    def signalled(self, signal: SpeechBegan | SpeechOver) -> None:
+        if not self._plans.current.server_detects:
+            return  # an echo of what we have said ourselves
         self._server_signals, self._notice_by = True, None
-        self._doubted_start = signal.started and self._floor.hears_noise
-        if not signal.started:
+        self._doubted_start = isinstance(signal, SpeechBegan) and self._floor.hears_noise
+        if isinstance(signal, SpeechOver):
             self._floor.end_speech(offset=signal.offset)
         elif not self._doubted_start:
             self._start(LONGEST_ACTIVITY)
 
     def voice_confirmed(self) -> None:
         """With server detection: our own listener is sure that someone is speaking."""
+        self._floor.sound_is_speech()
         self._notice_by = None if self._floor.speaking or self._doubted_start else math.inf
         if self._doubted_start:
             self._start(LONGEST_ACTIVITY)
-        elif any(turn.spared for turn in self._book.open):
+        elif any(turn.spared for turn in self._turns.open):
             self._floor.cut()
         if self._server_signals:
-            self._speech_ends_by = self._bus.now() + LONGEST_ACTIVITY
+            self._speech_ends_by = self._report.now() + LONGEST_ACTIVITY
 
     def voice_ended(self) -> None:
-        self._speech_ends_by = min(self._speech_ends_by, self._bus.now() + END_WAIT)
+        self._speech_ends_by = min(self._speech_ends_by, self._report.now() + END_WAIT)
         if self._notice_by:
-            self._notice_by = self._bus.now() + NOTICE_WAIT
+            self._notice_by = self._report.now() + NOTICE_WAIT
 
-    def add(self, piece: str) -> Draft:
+    def add(self, words: UserText) -> Draft | None:
+        """Return the turn that they are of, unless that is long gone."""
         self._notice_by = None
-        turn = self._owner() or self._unannounced()
+        if words.turn is None:
+            turn = self._owner() or self._unannounced()
+            if turn is self._turns.newest:
+                self._replies.heard(turn)
+        elif (turn := self._turns.spoken_turn(words.turn)) is None:
+            return None
         if turn is self._floor.speaking and not self._server_signals:
-            self._speech_ends_by = self._bus.now() + PIECE_WAIT
-        turn.add_transcript(piece)
-        self._show(turn)
-        if turn is self._book.newest:
-            self._router.moved_on(turn)
-        self._book.amend(turn)
+            self._speech_ends_by = self._report.now() + PIECE_WAIT
+        self._turns.add_transcript(turn, words.text, whole=words.whole)
         return turn
 
     def tick(self, now: float) -> None:
-        if self._plan().server_detects and now > self._speech_ends_by:
+        if self._plans.current.server_detects and now > self._speech_ends_by:
             self._floor.end_speech()
         if self._notice_by and now > self._notice_by:
             self._notice_by = None
             message = 'The server did not notice some speech. turn_detection="client" would have.'
-            self._bus.problem("speech_overlooked", message)
-
-    def _show(self, turn: Draft) -> None:
-        """Speech that was sent again is transcribed again, in the same words or in others."""
-        text, now = turn.user_text, self._bus.now()
-        if turn.shown.startswith(text):
-            return
-        if not text.startswith(turn.shown):
-            turn.shown = ""
-            self._bus.emit(TranscriptWithdrawn("user", at=now, turn_id=turn.id))
-        piece, turn.shown = text.removeprefix(turn.shown), text
-        self._bus.emit(UserTranscript(piece, at=now, turn_id=turn.id))
+            self._report.problem("speech_overlooked", message)
 
     def _start(self, longest: float) -> Draft:
         self._doubted_start = False
-        self._speech_ends_by = self._bus.now() + longest
+        self._speech_ends_by = self._report.now() + longest
         return self._floor.start_speech()
 
     def _unannounced(self) -> Draft:
-        if self._plan().server_detects:
+        if self._plans.current.server_detects:
             return self._start(PIECE_WAIT)
-        return self._book.newest or self._book.begin(self._plan().settings)
+        return self._turns.newest or self._turns.begin(self._plans.current.settings)
 
     def _owner(self) -> Draft | None:
-        plan, speaking, last = self._plan(), self._floor.speaking, self._book.last_spoken
-        lacking = [turn for turn in self._book.open if turn.transcribed < turn.utterances]
+        plan, speaking, last = self._plans.current, self._floor.speaking, self._turns.last_spoken
+        lacking = [turn for turn in self._turns.open if turn.transcribed < turn.utterances]
         if lacking and lacking[0] is not speaking:
             return lacking[0]
         if speaking:
-            # Such a model transcribes nothing before the end mark, so this is an earlier turn's.
-            too_soon = plan.profile.whole_transcripts and not plan.server_detects
+            too_soon = plan.transcribes_late and not plan.server_detects
             is_late = too_soon and speaking.utterances == 1 and last and last.awaits_transcript
             return last if is_late else speaking
-        spoken = [turn for turn in self._book.open if turn.utterances or turn.maybe_spoken]
+        spoken = [turn for turn in self._turns.open if turn.utterances or turn.maybe_spoken]
         newest = spoken[-1] if spoken else None
         if not plan.server_detects:
             return newest or last
         if newest and not (newest.interrupted or newest.spared or self._doubted_start):
-            in_progress = newest.awaits_transcript or self._router.live_for(newest)
+            in_progress = newest.awaits_transcript or self._replies.live_for(newest)
             return newest if in_progress or self._server_signals else None
         return last if self._server_signals and last and last.awaits_transcript else None

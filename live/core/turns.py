@@ -1,108 +1,116 @@
-"""The turn records: the open ones, and the newest of those that have completed."""
+"""The turn records: the open ones, and the newest of those that have completed.
+
+An application builds its picture of the conversation from events, so they must add up to the
+record. An id is never used twice, text that is replaced is first withdrawn, turns complete in
+order and once, and whatever is learnt later comes as an amendment.
+"""
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 
-from ..events import TurnAmended, TurnCompleted
+from ..events import Interrupted, TranscriptWithdrawn, TurnAmended, TurnCompleted, UserTranscript
 from ..memory import MAX_TURNS
-from ..runtime.bus import Bus
 from ..values import Settings, Turn
 from .draft import Draft
-from .playout import Speaker
+from .playout import Playout
+from .reporter import Reporter
 
-TRANSCRIPT_WAIT = 1.0
-"""Seconds for which a turn that is otherwise complete waits for the user's transcript."""
+LATE_TRANSCRIPTS = 8
+"""How many spoken turns back a transcript can still find its turn."""
 
 
-class Book:
-    def __init__(self, bus: Bus, speaker: Speaker, earlier: Iterable[Turn], next_id: int) -> None:
-        self.turns = deque(earlier)
+class Turns:
+    def __init__(
+        self, report: Reporter, playout: Playout, earlier: Iterable[Turn], next_id: int
+    ) -> None:
+        self.completed = deque(earlier)
         self.open: list[Draft] = []
-        self.last_spoken: Draft | None = None
-        """The newest completed turn that a late transcript could be about."""
         self.next_id = next_id
-        self._bus = bus
-        self._speaker = speaker
+        self._report = report
+        self._playout = playout
+        self._spoken: deque[Draft] = deque(maxlen=LATE_TRANSCRIPTS)
 
     @property
     def newest(self) -> Draft | None:
         return self.open[-1] if self.open else None
 
     @property
+    def last_spoken(self) -> Draft | None:
+        """The newest completed turn that a late transcript could be about."""
+        return self._spoken[-1] if self._spoken else None
+
+    @property
     def first_unfinished_id(self) -> int:
         return self.open[0].id if self.open else self.next_id
 
-    def begin(self, settings: Settings) -> Draft:
-        self.open.append(draft := Draft(self.next_id, self._bus.wall_time(), settings))
+    def spoken_turn(self, id: int) -> Draft | None:
+        return next((turn for turn in (*self.open, *self._spoken) if turn.id == id), None)
+
+    def record(self, turn: Draft, *, once_played: bool = False) -> Turn:
+        """The turn as it stands, or as it will once what is queued has been heard."""
+        heard = turn.played_text or self._playout.heard_text(turn.id, once_played=once_played)
+        return turn.record(heard)
+
+    def begin(self, settings: Settings, *, maybe_spoken: bool = False) -> Draft:
+        self.open.append(Draft(self.next_id, self._report.wall_time(), settings, maybe_spoken))
         self.next_id += 1
-        return draft
+        return self.open[-1]
 
-    def withdraw(self, draft: Draft) -> None:
+    def withdraw(self, turn: Draft) -> None:
         """Nothing was said after all."""
-        self.open.remove(draft)
+        self.open.remove(turn)
+        self._playout.release(turn.id)
 
-    def release_oldest(self) -> list[Turn]:
-        return [self.turns.popleft() for _ in range(len(self.turns) - MAX_TURNS)]
+    def add_transcript(self, turn: Draft, text: str, *, whole: bool) -> None:
+        """Speech that was sent again is transcribed again, in the same words or in others."""
+        turn.add_transcript(text, whole=whole)
+        text, shown, report = turn.user_text, turn.shown, self._report
+        if not shown.startswith(text) or (whole and text != shown):
+            if not text.startswith(shown):
+                shown = ""
+                report.emit(TranscriptWithdrawn("user", at=report.now(), turn_id=turn.id))
+            turn.show_transcript()
+            report.emit(UserTranscript(text.removeprefix(shown), at=report.now(), turn_id=turn.id))
+        self.amend(turn)
 
-    def record(self, draft: Draft) -> Turn:
-        return draft.record(self._speaker.heard)
+    def withdraw_reply(self, turn: Draft) -> None:
+        if turn.text:
+            self._report.emit(TranscriptWithdrawn("model", at=self._report.now(), turn_id=turn.id))
+        turn.forget_reply()
+        self._playout.release(turn.id)
 
-    def record_ahead(self, draft: Draft) -> Turn:
-        """The turn as it will stand once what is queued has played."""
-        return draft.record(self._speaker.written)
+    def mark_interrupted(self, turn: Draft) -> None:
+        if not turn.interrupted and turn.completed_at is None:
+            turn.interrupt()
+            self._report.emit(Interrupted(at=self._report.now(), turn_id=turn.id))
 
     def note_first_sound(self) -> None:
-        for draft in self.open if self._speaker.audible else ():
-            unnoted = draft.timing.first_audio_played is None
-            if unnoted and draft.hearing.has_begun(self._speaker.heard):
-                draft.timing = replace(draft.timing, first_audio_played=self._bus.now())
+        for turn in self.open if self._playout.audible else ():
+            if turn.timing.first_audio_played is None and self._playout.has_begun(turn.id):
+                turn.time(first_audio_played=self._report.now())
 
-    def complete_ready(self, is_held: Callable[[Draft], bool]) -> list[Draft]:
-        """Complete, oldest first, the turns that nothing is holding open."""
-        now, completed = self._bus.now(), list[Draft]()
-        while self.open:
-            draft = self.open[0]
-            if is_held(draft) or draft.awaits_calls(now) or self._is_playing(draft):
-                draft.settled_at = None
-                break
-            if draft.settled_at is None:
-                draft.settled_at = now
-            if draft.awaits_transcript and now < draft.settled_at + TRANSCRIPT_WAIT:
-                break
-            completed.append(self._complete())
-        return completed
+    def complete_oldest(self) -> Draft:
+        turn = self.open.pop(0)
+        turn.complete(self._report.wall_time(), self._playout.release(turn.id))
+        if turn.utterances or turn.maybe_spoken:
+            self._spoken.append(turn)
+        self.completed.append(record := self.record(turn))
+        self._report.emit(TurnCompleted(record, at=self._report.now(), turn_id=turn.id))
+        return turn
 
-    def complete_all(self, reason: str) -> list[Draft]:
-        """Stop waiting. Call this before playback is cut, to keep what was heard."""
-        for draft in self.open:
-            unfinished = self._is_playing(draft) or not (draft.whole or draft.interrupted)
-            if draft.answered and unfinished:
-                draft.verdict = draft.verdict or ("incomplete", reason)
-            elif not draft.answered:
-                draft.verdict = draft.verdict or ("unanswered", reason)
-        return [self._complete() for _ in range(len(self.open))]
-
-    def amend(self, draft: Draft) -> None:
+    def amend(self, turn: Draft) -> None:
         """Announce what has changed, if the turn has completed."""
-        if draft.completed_at is None or not self.turns:
+        if turn.completed_at is None or not self.completed:
             return
-        turn = self.record(draft)
-        for index in range(len(self.turns) - 1, -1, -1):
-            if self.turns[index].id == draft.id:
-                self.turns[index] = turn
+        record = self.record(turn)
+        for index in range(len(self.completed) - 1, -1, -1):
+            if self.completed[index].id == turn.id:
+                self.completed[index] = record
                 break
-        self._bus.emit(TurnAmended(turn, at=self._bus.now(), turn_id=turn.id))
+        self._report.emit(TurnAmended(record, at=self._report.now(), turn_id=turn.id))
 
-    def _is_playing(self, draft: Draft) -> bool:
-        return draft.hearing.is_unfinished(self._speaker.heard)
+    def release_oldest(self) -> list[Turn]:
+        return [self.completed.popleft() for _ in range(len(self.completed) - MAX_TURNS)]
 
-    def _complete(self) -> Draft:
-        draft = self.open.pop(0)
-        draft.completed_at, draft.overtaken = self._bus.wall_time(), True
-        draft.hearing.cut(self._speaker.heard, whole=draft.whole)
-        if draft.utterances or draft.maybe_spoken:
-            self.last_spoken = draft
-        self.turns.append(turn := self.record(draft))
-        self._bus.emit(TurnCompleted(turn, at=self._bus.now(), turn_id=turn.id))
-        return draft
+    def take_no_late_transcripts(self) -> None:
+        self._spoken.clear()

@@ -1,34 +1,124 @@
-"""The ledger: what the session has been billed, and how large its context is."""
+"""What the session has been billed, and the best figure for the size of its context.
 
-from collections.abc import Mapping
+The service reports the size only with a bill, and then not always plainly. Between reports it is
+estimated, so that compaction can begin in time. Each bill is priced as it arrives, so a later
+change of prices does not reach back.
+"""
+
 from dataclasses import asdict, replace
 
-from ..values import Prices, Tokens, Usage
+from ..events import UsageUpdated
+from ..values import Tokens, Usage
+from .draft import Draft
+from .fitting import tokens_in
+from .plan import Plans
+from .ports import OUTPUT_RATE
+from .reporter import Reporter
+from .retelling import lines_of
+from .tokens import AUDIO_TOKENS_PER_SECOND
 
-CHARACTERS_PER_TOKEN = 4
-AUDIO_TOKENS_PER_SECOND = 25
+BUDGET_WARNING = 0.8
 
 
-def estimate_tokens(text: str) -> int:
-    # Bytes, not characters: scripts that need more bytes need more tokens too.
-    return -(-len(text.encode(errors="replace")) // CHARACTERS_PER_TOKEN)
-
-
-class Ledger:
-    def __init__(self, usage: Usage, prices: Prices | None) -> None:
+class Meter:
+    def __init__(self, report: Reporter, plans: Plans, usage: Usage) -> None:
         self.usage = usage
-        self._prices = prices
+        self.overshoots = 0
+        """Reports in a row above the size at which the service was to have dropped old turns."""
+        self._report = report
+        self._plans = plans
+        self._counts_from: float = 0
+        self._measured: set[int] = set()
+        """Open turns that the reported size includes."""
+        self._trigger = plans.current.compresses_at
+        self._reported = self._before_resume = 0
+        self._warned = False
+        self._set_size(usage.context_tokens or plans.current.fixed_tokens)
 
-    def bill(self, tokens: Tokens) -> None:
-        total = self.usage + tokens
-        counts: Mapping[str, int] = asdict(total)
-        cost = self._prices.cost_of(total) if self._prices else None
-        self.usage = replace(self.usage, **counts, last_response=tokens, cost=cost)
+    @property
+    def budget_spent(self) -> bool:
+        budget = self._plans.current.agent.token_budget
+        return budget is not None and self.usage.total_tokens >= budget
 
-    def resize(self, context_tokens: int, context_window: int) -> None:
-        self.usage = replace(
-            self.usage, context_tokens=context_tokens, context_window=context_window
-        )
+    def count_from(self, turn_id: float) -> None:
+        """Bills for earlier turns are about another context, and say nothing of this one's size."""
+        self._counts_from = turn_id
+
+    def bill(self, tokens: Tokens, turn: Draft | None = None, calls: int = 0) -> None:
+        before, agent = self.usage, self._plans.current.agent
+        cost = None
+        if prices := agent.prices:  # a stored session may have been billed without any
+            earlier = prices.cost_of(before) if before.cost is None else before.cost
+            cost = earlier + prices.cost_of(tokens)
+        counts = asdict(before + tokens)
+        self.usage = replace(before, **counts, last_response=tokens, cost=cost)
+        if turn and tokens.input_tokens and turn.id >= self._counts_from:
+            self._measure(tokens, turn, calls)
+        self._announce(turn)
+        budget, total = agent.token_budget, self.usage.total_tokens
+        if budget and total >= BUDGET_WARNING * budget and not self._warned:
+            self._warned = True
+            message = f"{total:,} tokens are used. The session will end at {budget:,}."
+            self._report.problem("token_budget", message)
+
+    def turn_completed(self, turn: Draft) -> None:
+        if turn.id not in self._measured:
+            self.grow(_estimate(turn))
+        self._measured.discard(turn.id)
+
+    def grow(self, tokens: int) -> None:
+        self.resize(self.usage.context_tokens + tokens)
+
+    def resize(self, context_tokens: int) -> None:
+        before = self.usage
+        self._set_size(context_tokens)
+        if self.usage != before:
+            self._announce(None)
 
     def notify(self, notice: str) -> None:
         self.usage = replace(self.usage, notice=notice)
+        self._announce(None)
+
+    def connected(self, *, resumed: bool) -> None:
+        self._before_resume = self._reported if resumed else 0
+        if not resumed:
+            self._reported = self.overshoots = 0
+            self._trigger = self._plans.current.compresses_at
+
+    def _measure(self, tokens: Tokens, turn: Draft, calls: int) -> None:
+        size = reported = tokens.input_tokens + tokens.output_tokens
+        if calls:
+            # The prompt may have been counted again for each round of calls, or may not.
+            estimate = self.usage.context_tokens + _estimate(turn)
+            size = min(max(estimate, reported // (calls + 1)), reported)
+        else:
+            self._check(reported)
+        if turn.completed_at is None:
+            self._measured.add(turn.id)
+        self._set_size(size)
+
+    def _check(self, reported: int) -> None:
+        before, self._before_resume, self._reported = self._before_resume, 0, reported
+        compressible = self._trigger is not None and before >= self._trigger
+        if reported < before / 2 and not compressible:
+            message = f"After resuming, the context fell from {before:,} to {reported:,} tokens."
+            self._report.problem("context_fell", f"{message} The model may have forgotten turns.")
+        over = self._trigger is not None and reported > self._trigger
+        self.overshoots = self.overshoots + 1 if over else 0
+        if self.overshoots == 2:
+            message = f"The service has not compressed the context at {self._trigger:,} tokens."
+            self._report.problem("compression_missing", message)
+
+    def _set_size(self, tokens: int) -> None:
+        window = self._plans.current.window
+        self.usage = replace(self.usage, context_tokens=tokens, context_window=window)
+
+    def _announce(self, turn: Draft | None) -> None:
+        self._report.emit(UsageUpdated(self.usage, at=self._report.now(), turn_id=turn and turn.id))
+
+
+def _estimate(turn: Draft) -> int:
+    seconds = turn.spoken_seconds + turn.audio_bytes / (2 * OUTPUT_RATE)
+    return int(seconds * AUDIO_TOKENS_PER_SECOND) + tokens_in(
+        lines_of(turn.record(turn.played_text))
+    )

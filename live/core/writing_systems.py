@@ -40,3 +40,7 @@ def breaks_off(text: str) -> bool:
         return False
     ends = unicodedata.category(last) in ("Po", "Pe", "Pf", "Pi", "So") or last in "\ufe0f~"
     return not ends or any(kind in unicodedata.name(last, "") for kind in _GOES_ON)
+
+
+def has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))

@@ -12,6 +12,7 @@ import orjson
 
 from ..errors import ConfigurationError
 from ..events import Event
+from ..providers.gemini.traffic import opens_connection
 from ..serial import to_json
 from .masking import Masker
 
@@ -86,7 +87,7 @@ class Files:
 
     def _message(self, at: float, sender: str, message: dict[str, Any]) -> None:
         self._masker.message(message)
-        if sender == "client" and "setup" in message:
+        if sender == "client" and opens_connection(message):
             self._connected_at = at
             self._wire(at, sender, session_at=round(at, 4), message=message)
         else:

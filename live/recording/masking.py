@@ -4,8 +4,9 @@ import re
 from collections import deque
 from typing import Any, cast
 
+from ..providers.gemini.traffic import SECRET_MESSAGES
+
 MASK = "masked"
-_CARRIERS = ("setup", "sessionResumptionUpdate", "session_resumption_update")
 # A raw `setup` override can give a built-in tool a key of its own.
 _NAME = r"(?:new_?)?handle|[\w-]{0,20}api[_-]?key(?:_?string)?|access_?token|authorization"
 _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
@@ -20,7 +21,7 @@ class Masker:
 
     def message(self, message: dict[str, Any]) -> None:
         """Mask in place. A tool's arguments and results are the user's own, and stay."""
-        nested = [message[key] for key in _CARRIERS if key in message]
+        nested = [message[key] for key in SECRET_MESSAGES if key in message]
         while nested:
             value = nested.pop()
             if isinstance(value, list):

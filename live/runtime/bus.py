@@ -1,17 +1,20 @@
-"""Carries events to handlers and to `async for`, without ever waiting for either."""
+"""Carries events to handlers and to `async for`, without ever waiting for either.
+
+The audio must not depend on how fast the application reads. So each reader has a bounded queue of
+its own, and one that falls behind loses its oldest audio first, and is told so.
+"""
 
 import asyncio
 import inspect
-import logging
 import math
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ..errors import quotable
+from ..core.ports import OUTPUT_RATE
+from ..core.reporter import Reporter, logger
 from ..events import Event, ModelAudio, Problem
-from ..providers.gemini.decode import OUTPUT_RATE
 
 Handler: TypeAlias = Callable[[Event], object]
 
@@ -22,8 +25,6 @@ UNREAD_AUDIO_SECONDS = 5
 HANDLER_TASK = "event handler"
 HANDLER_GRACE = 2.0
 """Seconds that async handlers get to catch up once the session has closed."""
-
-logger = logging.getLogger("antiphon")
 
 
 class EventQueue:
@@ -91,6 +92,8 @@ class Bus:
         self.stream = EventQueue()
         self._clock = asyncio.get_running_loop().time
         self._start = self._clock()
+        self.report = Reporter(self, self.emit)
+        """For the runtime's own problems, which need not wait for a change to be complete."""
         self._subscribers: tuple[_Subscriber, ...] = ()
         self._tasks: dict[asyncio.Task[None], EventQueue] = {}
 
@@ -104,15 +107,6 @@ class Bus:
         self.stream.put(event)
         for subscriber in self._subscribers:
             subscriber.deliver(event)
-
-    def problem(self, code: str, message: str, turn_id: int | None = None) -> None:
-        logger.info("%s: %s", code, message)
-        self.emit(Problem(code, message, at=self.now(), turn_id=turn_id))
-
-    def failure(self, code: str, what: str, error: BaseException) -> None:
-        """A problem that is an exception. Events are recorded and stored, so it is not quoted."""
-        logger.info("%s: %s", code, message := f"{what}: {quotable(error)}")
-        self.emit(Problem(code, message, error, at=self.now()))
 
     def subscribe(self, handler: Handler) -> Callable[[], None]:
         subscriber = _Subscriber(handler, self._handler_failed, self._tasks)
@@ -146,7 +140,7 @@ class Bus:
     def _handler_failed(self, event: Event, error: BaseException) -> None:
         logger.error("A handler failed on %s", event.type, exc_info=error)
         if not isinstance(event, Problem):  # or a handler that always fails would never stop
-            self.failure("handler_failed", f"A handler of {event.type} failed", error)
+            self.report.failure("handler_failed", f"A handler of {event.type} failed", error)
 
 
 class _Subscriber:

@@ -1,4 +1,9 @@
-"""A session from `connect` to `closed`."""
+"""A session from `connect` to `closed`: it opens what is needed, and owns every task.
+
+However a session ends (the application leaves the block, the link fails for good, a device goes,
+a fault in a callback) it ends in the same way. The core is told, everything is wound down within
+one deadline, `closed` is the last event, and an error that nobody has been given is raised.
+"""
 
 import asyncio
 import os
@@ -8,19 +13,22 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...tools import Approver, Toolset
+from ...vad import ClientDetection
 from ..agent import Agent
-from ..core.conversation import Conversation
-from ..core.plan import Plan
 from ..endpoint import Endpoint
 from ..errors import ConfigurationError, SessionClosed
 from ..events import Closed
 from ..memory import Memory
-from ..phases import Phase
 from ..session import Session
 from ..values import Turn
 from .bus import Bus, Handler
 from .closing import Deadline, Resources, see_out
+from .dialler import Dialler
+from .driver import Driver
 from .ending import Ending
+from .microphone import Capture, LazyListener
+from .provider import provider_for
+from .summarizer import Summarizer
 from .tap import Tap
 from .toolsets import Toolsets
 
@@ -107,7 +115,8 @@ class _Lifetime:
         self.bus = Bus()
         self.active: asyncio.Future[Session] = loop.create_future()
         self.ending = Ending()
-        self._conversation: Conversation | None = None
+        self._provider = provider_for(self.endpoint)
+        self._driver: Driver | None = None
         self._stopped: asyncio.Future[None] = loop.create_future()
         self._failure: Exception | None = None
         self._deadline = Deadline(self._report_overdue)
@@ -116,8 +125,8 @@ class _Lifetime:
         """Closed last, so that it has the `closed` event."""
 
     def stop(self) -> None:
-        if self._conversation:
-            self._conversation.end("closed")
+        if self._driver:
+            self._driver.end("closed")
         self._stopped.cancel()
 
     async def run(self) -> None:
@@ -126,13 +135,11 @@ class _Lifetime:
         try:
             await asyncio.wait([opening, self._stopped], return_when=asyncio.FIRST_COMPLETED)
             if opening.done():
-                self._conversation = conversation = opening.result()
-                await self._converse(conversation)
                 # Not raised here: its traceback shows how far the application has let it go.
-                if isinstance(error := conversation.outcome.exception(), Exception):
-                    self._failure = error
+                if isinstance(outcome := await self._converse(*opening.result()), Exception):
+                    self._failure = outcome
                 else:
-                    reason = conversation.outcome.result()
+                    reason = outcome or reason
         except Exception as fault:
             self._failure = fault
         finally:
@@ -145,7 +152,7 @@ class _Lifetime:
             await self._recording.close(self._deadline, sparing=0.5)
             await bus.drain(self._deadline.left())
 
-    async def _open(self) -> Conversation:
+    async def _open(self) -> tuple[Driver, LazyListener, Tap | None]:
         bus, memory, journal = self.bus, Memory(), None
         tap = await self._open_recording()
         lists = {
@@ -153,10 +160,10 @@ class _Lifetime:
             for tool in self.agent.tools
             if isinstance(tool, Toolset)
         }
-        toolsets = Toolsets(lists, bus.problem)
-        plan = Plan(self.agent, self.endpoint, toolsets.offered)
+        toolsets = Toolsets(lists, bus.report.problem)
+        plan = self._provider.plan(self.agent, toolsets.offered)
         for warning in plan.warnings:
-            bus.problem("option_unverified", warning)
+            bus.report.problem("option_unverified", warning)
         if self.store:
             from ..store.journal import attach
 
@@ -172,19 +179,25 @@ class _Lifetime:
             )
         if self.audio:
             await self._resources.enter("the audio device", _opened(self.audio))
-        return Conversation(
+        echo = self.audio is not None and self.audio.echo_cancellation
+        listener = LazyListener(plan.detection, echo_cancellation=echo)
+        if self.audio or isinstance(plan.detection, ClientDetection):
+            listener.load()
+        driver = Driver(
             plan,
-            bus,
             memory,
+            bus,
+            self._provider,
             toolsets,
-            audio=self.audio,
+            listener,
+            plays=self.audio is not None,
             muted=self.muted,
             history=self.history,
             approve=self.approve,
             state=self.state,
-            tap=tap,
             archive=journal,
         )
+        return driver, listener, tap
 
     async def _open_recording(self) -> Tap | None:
         if self.record is None:
@@ -197,53 +210,52 @@ class _Lifetime:
         bus.subscribe(recorder.handle)
         return recorder
 
-    async def _converse(self, conversation: Conversation) -> None:
+    async def _converse(
+        self, driver: Driver, listener: LazyListener, tap: Tap | None
+    ) -> str | Exception | None:
         def watch(task: asyncio.Task[None]) -> None:
             error = None if task.cancelled() else task.exception()
-            conversation.end(error if isinstance(error, Exception) else "hung_up")
+            driver.end(error if isinstance(error, Exception) else "hung_up")
 
-        link = asyncio.create_task(conversation.link.run(), name="the connection")
-        sound = asyncio.create_task(self._run_audio(conversation), name="the audio")
+        self._driver = driver
+        dialler = Dialler(driver, self._provider, self.bus, tap)
+        summarizer = Summarizer(driver, self._provider)
+        capture = Capture(driver, listener, self.bus, tap)
+        session = Session(self.id, driver, self.bus, dialler, capture, summarizer, self.ending)
+        link = asyncio.create_task(dialler.run(), name="the connection")
+        sound = asyncio.create_task(self._run_audio(driver, capture, session), name="the audio")
         for task in (link, sound):
             task.add_done_callback(watch)
         try:
-            conversation.guard(conversation.tick)
-            ends: list[asyncio.Future[Any]] = [conversation.outcome, self._stopped]
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            driver.keep_time(dialler.tick)
+            await asyncio.wait([driver.ended, self._stopped], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            conversation.end("closed")
-            conversation.changed.set()
+            driver.end("closed")
             sound.cancel()
-            await self._wind_down(conversation, [link, sound])
+            with driver as core:
+                core.begin_closing()
+            summary = asyncio.create_task(summarizer.wait_stopped(), name="the summary")
+            calls = asyncio.create_task(driver.dispatcher.aclose(), name="the tools")
+            await self._deadline.wait([link, sound, summary, calls], sparing=2.5)
+            with driver as core:
+                core.finish_closing()
+        return core.outcome
 
-    async def _run_audio(self, conversation: Conversation) -> None:
-        await conversation.first_up.wait()
-        self.active.set_result(Session(self.id, conversation, self.ending, raw=self.audio is None))
-        await (self.audio.run(conversation.microphone) if self.audio else asyncio.Future[None]())
-
-    async def _wind_down(self, conversation: Conversation, tasks: list[asyncio.Task[None]]) -> None:
-        phases = conversation.phases
-        if phases.phase.can_transition_to(Phase.DISCONNECTING):
-            phases.move(Phase.DISCONNECTING)
-        conversation.handle_saver.closing()
-        conversation.calls.dispatcher.begin_closing()
-        conversation.end_open_turns("the session ended")
-        summary = asyncio.create_task(conversation.keeper.compactor.aclose(), name="the summary")
-        calls = asyncio.create_task(conversation.calls.dispatcher.aclose(), name="the tools")
-        await self._deadline.wait([*tasks, summary, calls], sparing=2.5)
-        conversation.handle_saver.save()  # the server may have given one more as it hung up
-        if phases.phase is not Phase.DISCONNECTED:
-            phases.move(Phase.DISCONNECTED)
+    async def _run_audio(self, driver: Driver, capture: Capture, session: Session) -> None:
+        await driver.until(lambda: driver.core.link.retries.ever_up)
+        if driver.core.link.retries.ever_up:
+            self.active.set_result(session)
+            await (self.audio.run(capture) if self.audio else asyncio.Future[None]())
 
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
-        if self._conversation:
-            self._conversation.end(error)
+        if self._driver:
+            self._driver.end(error)
         self._stopped.cancel()
 
     def _report_overdue(self, name: str) -> None:
         if not self.ending.closed.done():
-            self.bus.problem("close_overdue", f"Closing went on without waiting for {name}.")
+            self.bus.report.problem("close_overdue", f"Closing went on without waiting for {name}.")
 
 
 @asynccontextmanager

@@ -4,14 +4,14 @@ import re
 from functools import lru_cache
 
 _MASK = b"[credential]"
-_AUDIO = re.compile(rb'"inline_?[dD]ata"\s*:\s*\{[^{}]*?"data"\s*:\s*"')
 _ESCAPE = re.compile(rb"(?:%|\\+u00)([0-9a-fA-F]{2})|\\+(?=[/\"])")
 _SHORTEST_STUB = 8
 """The shortest start of a credential that is looked for where a reason was cut off."""
 
 
 class Redactor:
-    def __init__(self, secrets: list[str]) -> None:
+    def __init__(self, secrets: list[str], audio_begins: re.Pattern[bytes]) -> None:
+        self._find_audio = audio_begins.search
         # A key of a few letters is a placeholder, and hiding it would garble every word.
         secrets = [secret for secret in secrets if len(secret) > 4]
         self._in_errors = [_bytes(secret) for secret in secrets]
@@ -32,7 +32,9 @@ class Redactor:
             return frame
         spans: list[tuple[int, int]] = []
         start = 0
-        while (audio := _AUDIO.search(frame, start)) and (end := frame.find(b'"', audio.end())) > 0:
+        while (audio := self._find_audio(frame, start)) and (
+            end := frame.find(b'"', audio.end())
+        ) > 0:
             spans.append((start, audio.end()))
             start = end
         spans.append((start, len(frame)))

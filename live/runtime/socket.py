@@ -1,24 +1,31 @@
-"""One WebSocket: opened within a deadline, written without waiting, and closed properly."""
+"""One WebSocket: opened within a deadline, written without waiting, and closed properly.
+
+Every way in which it can fail comes out as a `LinkError` that names the cause, and no credential
+gets past it: not in a frame, a close's reason, an error or a log.
+"""
 
 import asyncio
 import contextlib
 import logging
 import ssl
 from collections import deque
+from collections.abc import AsyncGenerator
 from typing import Any, cast
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidProxy, InvalidStatus, WebSocketException
 
-from ..endpoint import Endpoint, address_of, headers_for, secrets_in
-from ..errors import LinkError, LiveError, Stage
-from ..providers.gemini.closes import classify
-from ..providers.gemini.decode import ServerMessage, SetupComplete, UnreadableFrame, decode
+from ..core.plan import Plan
+from ..endpoint import address_of
+from ..errors import LinkError, Stage
+from .credentials import fetch
+from .provider import Provider
 from .redaction import Redactor
 from .route import proxy_for, trusted_authorities
 from .tap import Tap
 
+PING_INTERVAL = 5.0
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_UNSENT_BYTES = 64 * 2**20
 CLOSE_TIMEOUT = 1.0
@@ -48,24 +55,21 @@ class _NoDebug(logging.LoggerAdapter[logging.Logger]):
 
 class Socket:
     def __init__(
-        self, connection: _Connection, endpoint: Endpoint, redactor: Redactor, tap: Tap | None
+        self, connection: _Connection, provider: Provider, redactor: Redactor, tap: Tap | None
     ) -> None:
-        self.sent = 0
-        """Messages so far, which is also the next one's index."""
         self._connection = connection
-        self._endpoint = endpoint
+        self._provider = provider
         self._redactor = redactor
         self._tap = tap
         self._stage: Stage = "setup"
         self._why_aborted = ""
-        self._recent: deque[list[ServerMessage]] = deque(maxlen=8)
+        self._recent: deque[bytes] = deque(maxlen=8)
 
     @classmethod
-    async def open(
-        cls, endpoint: Endpoint, timeout: float, ping_interval: float, tap: Tap | None = None
-    ) -> "Socket":
-        headers = await _credentials(endpoint, timeout)
-        redactor = Redactor(secrets_in(endpoint, headers))
+    async def open(cls, provider: Provider, plan: Plan, tap: Tap | None = None) -> "Socket":
+        endpoint, timeout = provider.endpoint(plan), plan.connect_timeout
+        headers, secrets = await fetch(provider, endpoint, timeout)
+        redactor = Redactor(secrets, provider.audio_begins)
         tls = None
         if endpoint.url.lower().startswith("wss"):
             tls = endpoint.ssl or trusted_authorities()
@@ -79,7 +83,7 @@ class Socket:
                 ssl=tls,
                 compression=None,
                 open_timeout=timeout,
-                ping_interval=ping_interval,
+                ping_interval=min(PING_INTERVAL, plan.agent.recovery.dead_after / 3),
                 ping_timeout=None,
                 close_timeout=CLOSE_TIMEOUT,
                 max_size=MAX_MESSAGE_BYTES,
@@ -90,10 +94,13 @@ class Socket:
             )
         except (OSError, WebSocketException, ImportError) as error:
             status = error.response.status_code if isinstance(error, InvalidStatus) else None
-            what = redactor.reason(_describe(error, status, timeout, secure=tls is not None))
+            what = _describe(error, timeout, secure=tls is not None)
+            if status:
+                what = f"the handshake was refused with HTTP {status}. {provider.cure(status, '')}"
+            what = redactor.reason(what.strip())
             message = f"Could not connect to {address_of(endpoint)}: {what}"
             raise LinkError(message, stage="connect", code=status) from None
-        return cls(cast(_Connection, connection), endpoint, redactor, tap)
+        return cls(cast(_Connection, connection), provider, redactor, tap)
 
     @property
     def silent_for(self) -> float:
@@ -106,57 +113,47 @@ class Socket:
 
     def send(self, frame: bytes) -> None:
         """A failure shows in `receive`, and what was lost is sent again from the outbox."""
-        self.sent += 1
         if self._tap:
             self._tap.frame("client", frame)
         if not self._connection.transport.is_closing():
             # The library's one way to send without a task or a wait.
             broadcast((self._connection,), frame, text=True)
 
-    async def set_up(self, setup: bytes, timeout: float) -> list[ServerMessage]:
-        """Send `setup`, and return whatever came up to and with its acceptance."""
-        self.send(setup)
-        early: deque[ServerMessage] = deque(maxlen=100)
+    @contextlib.asynccontextmanager
+    async def setting_up(self, timeout: float) -> AsyncGenerator[None]:
+        """For the block that waits until the server has accepted the setup."""
         try:
             async with asyncio.timeout(timeout):
-                while SetupComplete() not in early:
-                    with contextlib.suppress(UnreadableFrame):
-                        early += await self.receive()
+                yield
         except TimeoutError:
-            raise LinkError(
-                f"The server did not answer setup within {timeout:g} s. An option that the model"
-                " lacks can cause this: affective dialog, proactive audio or a raw `setup` field.",
-                stage="setup",
-            ) from None
+            what = f"The server did not answer setup within {timeout:g} s."
+            raise LinkError(f"{what} {self._provider.cure(None, '')}", stage="setup") from None
         self._stage = "active"
-        return list(early)
 
-    async def receive(self) -> list[ServerMessage]:
+    async def receive(self) -> bytes:
         try:
             frame = self._redactor.frame(await self._connection.recv(decode=False))
         except ConnectionClosed as closed:
             raise self._failure(closed) from None
         if self._tap:
             self._tap.frame("server", frame)
-        if messages := decode(frame):
-            self._recent.append(messages)
-        return messages
+        if len(frame) > 3:  # some servers send `{}` by the dozen
+            self._recent.append(frame)
+        return frame
 
     def abort(self, why: str) -> None:
         self._why_aborted = why
         self._connection.transport.abort()
 
-    async def close(self) -> list[ServerMessage]:
+    async def close(self) -> list[bytes]:
         """Shake hands, and return what arrived meanwhile."""
-        unread: list[ServerMessage] = []
+        unread: list[bytes] = []
         try:
             # `close` alone would first wait, without a deadline, for a full buffer to drain.
             async with asyncio.timeout(CLOSE_TIMEOUT):
                 await self._connection.close()
                 while True:
-                    frame = self._redactor.frame(await self._connection.recv(decode=False))
-                    with contextlib.suppress(UnreadableFrame):
-                        unread += decode(frame)
+                    unread.append(self._redactor.frame(await self._connection.recv(decode=False)))
         except (ConnectionClosed, TimeoutError):
             return unread
         finally:
@@ -171,45 +168,17 @@ class Socket:
         when = "during setup" if self._stage == "setup" else "while active"
         if frame:
             said = f"The server closed the connection {when} ({code}): {reason or 'no reason'}"
-            message = f"{said.rstrip('.')}. {_cure(self._endpoint, code, reason)}".strip()
+            message = f"{said.rstrip('.')}. {self._provider.cure(code, reason)}".strip()
         else:
             why = self._why_aborted or (closed.sent and closed.sent.reason)
             message = f"The connection dropped {when}{f': {why}' if why else ''}."
         failure = LinkError(message, stage=self._stage, code=code, reason=reason)
-        if kinds := [type(message).__name__ for frame in self._recent for message in frame]:
+        if kinds := [kind for each in self._recent for kind in self._provider.kinds_in(each)]:
             failure.add_note(f"The server's last messages: {', '.join(kinds)}")
         return failure
 
 
-async def _credentials(endpoint: Endpoint, timeout: float) -> dict[str, str]:
-    try:
-        async with asyncio.timeout(timeout):
-            return await headers_for(endpoint)
-    except LiveError:
-        raise
-    except Exception as error:
-        # Its text may hold a secret. The application finds the error itself in `__context__`.
-        what = type(error).__name__
-        if type(error) is TimeoutError:
-            what = f"no answer within {timeout:g} s"
-        elif type(error).__module__.startswith("google.auth"):
-            what += ". Check them, or run `gcloud auth application-default login`"
-        raise LinkError(f"Could not get credentials: {what}.", stage="credentials") from None
-
-
-def _cure(endpoint: Endpoint, code: int, reason: str) -> str:
-    if "publisher model" not in reason.lower():
-        return classify(code, reason).cure
-    # The reason is usually cut off before it says what is wrong.
-    return (
-        f"Vertex AI does not serve this model in the location {endpoint.location or 'global'}. "
-        "Choose another `model`, or another `location` or GOOGLE_CLOUD_LOCATION."
-    )
-
-
-def _describe(error: Exception, status: int | None, timeout: float, *, secure: bool) -> str:
-    if status:
-        return f"the handshake was refused with HTTP {status}. {classify(status, '').cure}".strip()
+def _describe(error: Exception, timeout: float, *, secure: bool) -> str:
     if isinstance(error, TimeoutError):
         return f"no handshake within {timeout:g} s. Check the URL and any proxy."
     if isinstance(error, ImportError):

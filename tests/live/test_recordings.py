@@ -136,7 +136,7 @@ async def test_a_recording_gives_its_audio_text_calls_and_turns(path, test_data)
 async def play_the_user(session, recording, name, server):
     if name == "vertex-2.0_unsolicited-tool-response":
         # This client never answers a call that was not made, so the test has to.
-        session._parts.link.send(json.dumps(recording.client[1]).encode())
+        session._dialler._socket.send(json.dumps(recording.client[1]).encode())
     if recording.spoken:
         if recording.manual:
             await session.start_utterance()

@@ -9,7 +9,7 @@ from antiphon.tools.dispatcher import Dispatcher
 class Desk:
     def __init__(self, *tools, approve=None, state=None, on_record=None):
         self.dispatcher = Dispatcher(self, approve=approve, state=state, on_record=on_record)
-        self.dispatcher.tools = {tool.name: tool for tool in map(as_tool, tools)}
+        self.tools = {tool.name: tool for tool in map(as_tool, tools)}
         self.changes = []
         self.answers = []
         self.problems = []
@@ -36,7 +36,7 @@ class Desk:
         self.ended += 1
 
     def submit(self, id, name, /, turn=1, **args):
-        return self.dispatcher.submit(id, name, args, turn)
+        return self.dispatcher.submit(self.tools, id, name, args, turn)
 
     async def call(self, id, name, /, turn=1, **args):
         """Submit a call, and return it once it has finished."""

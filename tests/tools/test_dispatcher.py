@@ -324,7 +324,7 @@ async def test_after_a_reset_nothing_earlier_arrives_or_is_reused():
 @on_virtual_time
 async def test_after_a_restart_a_call_of_unknown_outcome_is_not_run_again():
     async with desk_with(effects := []) as desk:
-        desk.dispatcher.earlier.remember(
+        desk.dispatcher.remember(
             [
                 ToolCall("done", "work", {"item": "y"}, CallStatus.COMPLETED, result=7),
                 ToolCall("lost", "work", {"item": "x"}, CallStatus.UNKNOWN),

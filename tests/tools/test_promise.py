@@ -35,7 +35,7 @@ class Conversation:
             for n, (d, c, b) in enumerate(itertools.product([False, True], repeat=3))
         ]
         self.desk = Desk(*tools, approve=SpokenApproval() if self.spoken else self.approve)
-        self.tools = self.desk.dispatcher.tools
+        self.tools = self.desk.tools
 
     async def act(self, item: int, context: ToolContext[None]):
         call = context.call

@@ -1,24 +1,8 @@
 """What a close means. The code alone does not say, so the reason is matched too."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 
-
-class Cause(Enum):
-    DROPPED = auto()
-    IDLE = auto()
-    REFUSED = auto()
-    """Fatal at setup. The same words also end healthy calls at random."""
-    BAD_INPUT = auto()
-    CONTEXT_FULL = auto()
-    STALE_HANDLE = auto()
-    EXPIRED = auto()
-    RATE_LIMIT = auto()
-    QUOTA = auto()
-    DENIED = auto()
-    """About the account, the key or the place. Like a spent quota, no retry cures it."""
-    NO_MARKS = auto()
-    """The server takes no `activityStart`."""
+from ...core.inputs import Cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +15,8 @@ _CHECK_KEY = "Check the key: it comes from `api_key`, GEMINI_API_KEY or GOOGLE_A
 _CHECK_OPTIONS = "Remove that option from the agent, or choose a model that takes it."
 _NEW_TOKEN = "Pass a function as the token, so that a new one can be fetched."
 _REPORT = "Check the agent's `setup` overrides; without any, this is a fault in Antiphon."
+NO_MARKS = Meaning(Cause.BAD_INPUT, _REPORT)
+"""The server takes no `activityStart`."""
 _UNPAID = Meaning(Cause.QUOTA, "Check the project's plan and billing.")
 _ELSEWHERE = Meaning(Cause.DENIED, "The service is not offered where this machine connects from.")
 _SHUT_OUT = Meaning(Cause.DENIED, "Check the credential and what it is allowed to do.")
@@ -41,12 +27,12 @@ _REASONS: tuple[tuple[str, Meaning], ...] = (
     ("unregistered callers", Meaning(Cause.DENIED, "Set GEMINI_API_KEY, or pass `api_key`.")),
     ("invalid json payload", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("requested voice", Meaning(Cause.REFUSED, "Choose another `voice`, such as Puck or Kore.")),
-    ("session not found", Meaning(Cause.STALE_HANDLE)),
+    ("session not found", Meaning(Cause.STALE_CHECKPOINT)),
     ("is not found", Meaning(Cause.REFUSED, "Choose a Live `model`, such as gemini-3.8-live.")),
     ("response modalities", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("not supported for this model", Meaning(Cause.REFUSED, _CHECK_OPTIONS)),
     ("thinking level", Meaning(Cause.REFUSED, "Set `thinking` to a level that the model takes.")),
-    ("explicit activity control", Meaning(Cause.NO_MARKS, _REPORT)),
+    ("explicit activity control", NO_MARKS),
     ("media_chunks is deprecated", Meaning(Cause.BAD_INPUT, _REPORT)),
     ("precondition check failed", Meaning(Cause.BAD_INPUT, _REPORT)),
     ("context window", Meaning(Cause.CONTEXT_FULL, "Turn compaction on.")),

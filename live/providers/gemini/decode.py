@@ -1,93 +1,44 @@
-"""The server's messages, as flat values in the order in which they should be acted on.
+"""The server's frames, as flat values in the order in which they should be acted on.
 
-Reading is tolerant: whatever is unknown, empty or of the wrong type is skipped, and what stands
-beside it is kept.
+Most are the core's own inputs already, short of the reply that they belong to. Reading is
+tolerant: whatever is unknown, empty or of the wrong type is skipped, and what stands beside it is
+kept.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
 import orjson
 import pybase64
 
+from ...core.inputs import (
+    Billed,
+    CallsCancelled,
+    Content,
+    CutOff,
+    FunctionCall,
+    Generated,
+    Hesitating,
+    Ready,
+    ReplyAudio,
+    ReplyText,
+    Sources,
+    SpeechBegan,
+    SpeechOver,
+    Trouble,
+    UserNews,
+    UserText,
+)
 from ...errors import LiveError
 from ...values import Source, Tokens
 
-OUTPUT_RATE = 24_000
+DAMAGED_AUDIO = Trouble("damaged_audio", "A piece of the reply's audio was unreadable.")
 
 
 class UnreadableFrame(LiveError):
     """A frame that is not a JSON object."""
-
-
-@dataclass(slots=True)
-class SetupComplete:
-    pass
-
-
-@dataclass(slots=True)
-class ReplyAudio:
-    pcm: bytes
-
-
-@dataclass(slots=True)
-class ReplyText:
-    text: str
-    written: bool = False
-    """A text part, which unlike a transcript need not have been spoken."""
-
-
-@dataclass(slots=True)
-class FunctionCall:
-    id: str | None
-    name: str
-    args: Mapping[str, Any]
-
-
-@dataclass(slots=True)
-class Grounding:
-    sources: tuple[Source, ...]
-
-
-@dataclass(slots=True)
-class Cancellation:
-    ids: tuple[str, ...]
-
-
-@dataclass(slots=True)
-class InputText:
-    text: str
-
-
-@dataclass(slots=True)
-class VoiceActivity:
-    started: bool
-    offset: float | None = None
-    """Seconds into the audio sent on this connection."""
-
-
-@dataclass(slots=True)
-class Interruption:
-    pass
-
-
-@dataclass(slots=True)
-class GenerationComplete:
-    pass
-
-
-@dataclass(slots=True)
-class WaitingForInput:
-    pass
-
-
-@dataclass(slots=True)
-class UsageReport:
-    """A count that came without a `turnComplete`."""
-
-    tokens: Tokens
 
 
 @dataclass(slots=True)
@@ -109,26 +60,10 @@ class Resumption:
     consumed_index: int | None = None
 
 
-@dataclass(slots=True)
-class DamagedAudio:
-    pass
-
-
 ReplyPart: TypeAlias = (
-    ReplyAudio
-    | ReplyText
-    | FunctionCall
-    | Grounding
-    | Cancellation
-    | Interruption
-    | GenerationComplete
-    | WaitingForInput
-    | UsageReport
-    | TurnComplete
+    Content | Sources | Billed | Hesitating | Generated | CutOff | CallsCancelled | TurnComplete
 )
-ServerMessage: TypeAlias = (
-    ReplyPart | SetupComplete | InputText | VoiceActivity | GoAway | Resumption | DamagedAudio
-)
+ServerMessage: TypeAlias = ReplyPart | UserNews | Ready | GoAway | Resumption | Trouble
 
 _Object: TypeAlias = dict[str, Any]
 _T = TypeVar("_T")
@@ -167,7 +102,7 @@ def _part(part: _Object) -> ServerMessage | None:
         return _audio(blob)
     if call := _object(part, "functionCall"):
         return _call(call)
-    return ReplyText(text, written=True) if (text := _get(part, "text", "")) else None
+    return ReplyText(text, aside=True) if (text := _get(part, "text", "")) else None
 
 
 def _audio(blob: _Object) -> ServerMessage | None:
@@ -176,7 +111,7 @@ def _audio(blob: _Object) -> ServerMessage | None:
     try:
         pcm = pybase64.b64decode(_get(blob, "data", ""), validate=True)
     except ValueError:
-        return DamagedAudio()
+        return DAMAGED_AUDIO
     # Half a sample would turn everything after it into noise.
     pcm = pcm[: len(pcm) & ~1]
     return ReplyAudio(pcm) if pcm else None
@@ -190,15 +125,19 @@ def _call(call: _Object) -> FunctionCall:
 
 def _before_parts(message: _Object, content: _Object) -> Iterator[ServerMessage]:
     if "setupComplete" in message:
-        yield SetupComplete()
+        yield Ready()
     activity = _object(message, "voiceActivity")
     signal = _get(activity, "type", "") or _get(
         _object(message, "voiceActivityDetectionSignal"), "vadSignalType", ""
     )
     if signal in _VOICE_STARTED:
-        yield VoiceActivity(_VOICE_STARTED[signal], _seconds(activity, "audioOffset"))
+        yield (
+            SpeechBegan()
+            if _VOICE_STARTED[signal]
+            else SpeechOver(_seconds(activity, "audioOffset"))
+        )
     if text := _get(_object(content, "inputTranscription"), "text", ""):
-        yield InputText(text)
+        yield UserText(text)
     if text := _get(_object(content, "outputTranscription"), "text", ""):
         yield ReplyText(text)
 
@@ -206,15 +145,15 @@ def _before_parts(message: _Object, content: _Object) -> Iterator[ServerMessage]
 def _after_parts(message: _Object, content: _Object) -> Iterator[ServerMessage]:
     yield from map(_call, _objects(_object(message, "toolCall"), "functionCalls"))
     if ids := _get(_object(message, "toolCallCancellation"), "ids", list[Any]()):
-        yield Cancellation(tuple(map(str, ids)))
+        yield CallsCancelled(tuple(map(str, ids)))
     if sources := tuple(_sources(_object(content, "groundingMetadata"))):
-        yield Grounding(sources)
+        yield Sources(sources)
     if content.get("interrupted"):
-        yield Interruption()
+        yield CutOff()
     if content.get("generationComplete"):
-        yield GenerationComplete()
+        yield Generated()
     if content.get("waitingForInput"):
-        yield WaitingForInput()
+        yield Hesitating()
     tokens = _tokens(usage) if (usage := _object(message, "usageMetadata")) else None
     if content.get("turnComplete"):
         reason = _get(content, "turnCompleteReason", "")
@@ -224,7 +163,7 @@ def _after_parts(message: _Object, content: _Object) -> Iterator[ServerMessage]:
             tokens=tokens,
         )
     elif tokens:
-        yield UsageReport(tokens)
+        yield Billed(tokens)
     if "sessionResumptionUpdate" in message:
         update = _object(message, "sessionResumptionUpdate")
         handle = _get(update, "newHandle", "") if update.get("resumable") else ""

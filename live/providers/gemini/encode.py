@@ -3,25 +3,19 @@
 import json
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import pybase64
 
-from ....tools import Image
+from ....tools.image import Image
 from ....tools.ledger import Answer
+from ...core.ports import Line
 from .profiles import Profile
-
-INPUT_BYTES_PER_SECOND = 2 * 16_000
 
 ACTIVITY_START = b'{"realtimeInput":{"activityStart":{}}}'
 ACTIVITY_END = b'{"realtimeInput":{"activityEnd":{}}}'
 AUDIO_STREAM_END = b'{"realtimeInput":{"audioStreamEnd":true}}'
 _AUDIO = b'{"realtimeInput":{"audio":{"mimeType":"audio/pcm;rate=16000","data":"%b"}}}'
-
-
-class Line(NamedTuple):
-    role: Literal["user", "model"]
-    text: str
 
 
 def encode(message: Mapping[str, Any]) -> bytes:
@@ -73,10 +67,3 @@ def _inert(response: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _blob(image: Image) -> dict[str, str]:
     return {"mimeType": image.mime_type, "data": pybase64.b64encode_as_string(image.data)}
-
-
-def acknowledgement(call_id: str | None, name: str) -> bytes:
-    response = {"name": name, "response": {"output": "Done."}} | (
-        {"id": call_id} if call_id else {}
-    )
-    return encode({"toolResponse": {"functionResponses": [response]}})

@@ -1,11 +1,16 @@
-"""An agent's settings in the service's words: `setup` and `contextUpdate`."""
+"""An agent's settings in the service's words: `setup` and `contextUpdate`.
+
+One field that a model does not know closes the socket, so nothing is sent that its profile does
+not allow, and nothing that merely repeats a default.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
-from ....vad import ServerDetection
-from .encode import Line, encode, history
+from ....vad.settings import ServerDetection
+from ...core.ports import Line
+from .encode import encode, history
 from .profiles import Profile
 
 _SAY_LITTLE = Line("user", '[That is our conversation so far. For now, say only "OK".]')
@@ -53,6 +58,13 @@ class Setup:
             body["historyConfig"] = {"initialHistoryInClientContent": True}
         return [encode({"setup": body}), history(seed, complete=initial)]
 
+    def can_become(self, other: "Setup") -> bool:
+        """Whether a `contextUpdate`, which carries only instructions and tools, is enough."""
+        changed = replace(
+            self, instructions=other.instructions, functions=other.functions, search=other.search
+        )
+        return self.profile.context_update and changed == other and bool(other.instructions)
+
     def context_update(self) -> bytes:
         update = {
             "systemInstruction": _text(self._instructions()),
@@ -64,6 +76,11 @@ class Setup:
     def declines_resumption(self) -> bool:
         """Some models give handles unasked, which an agent that has opted out must not use."""
         return self.overrides.get("sessionResumption", {}) is None
+
+    @property
+    def may_decline(self) -> bool:
+        """Whether the model may choose not to answer speech."""
+        return self.proactive_audio or self.profile.proactive_audio == "always"
 
     @property
     def speaks(self) -> bool:

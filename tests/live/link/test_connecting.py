@@ -13,11 +13,16 @@ import pytest
 import trustme
 
 from antiphon.live import Agent, ConfigurationError, Endpoint, LinkError, NoEndpoint, connect
-from antiphon.live.endpoint import headers_for, model_path
+from antiphon.live.providers.gemini.provider import Gemini, model_path
+from antiphon.live.runtime import credentials as fetching
 from support.clock import on_virtual_time
 from support.peer import MANUAL, handle, listening, pause
 
 KEY = "AIza-very-secret"
+
+
+async def headers_for(endpoint):
+    return (await fetching.fetch(Gemini(endpoint), endpoint, timeout=60)).headers
 
 
 async def failure(endpoint, agent=MANUAL):

@@ -3,8 +3,11 @@ import random
 
 import pytest
 
+from antiphon.live import Source, Tokens
+from antiphon.live.core import inputs
+from antiphon.live.core.inputs import Cause
 from antiphon.live.providers.gemini import decode as messages
-from antiphon.live.providers.gemini.closes import Cause, classify
+from antiphon.live.providers.gemini.closes import classify
 from antiphon.live.providers.gemini.decode import UnreadableFrame, decode
 
 EVERYTHING = {
@@ -39,16 +42,16 @@ EVERYTHING = {
 
 @pytest.mark.parametrize("as_frame", [str, str.encode])
 def test_everything_known_in_a_frame_is_read_in_the_order_to_act_on(as_frame):
-    tokens = messages.Tokens(input_tokens=7, input_by_modality={"smell": 0})
+    tokens = Tokens(input_tokens=7, input_by_modality={"smell": 0})
     assert decode(as_frame(json.dumps(EVERYTHING))) == [
-        messages.VoiceActivity(False, 1.88),
-        messages.InputText("in"),
-        messages.ReplyText("out"),
-        messages.ReplyAudio(b"\x01\x02"),
-        messages.FunctionCall(None, "f", {}),
-        messages.Cancellation(("a",)),
-        messages.Grounding((messages.Source("t", "u"),)),
-        messages.GenerationComplete(),
+        inputs.SpeechOver(1.88),
+        inputs.UserText("in"),
+        inputs.ReplyText("out"),
+        inputs.ReplyAudio(b"\x01\x02"),
+        inputs.FunctionCall(None, "f", {}),
+        inputs.CallsCancelled(("a",)),
+        inputs.Sources((Source("t", "u"),)),
+        inputs.Generated(),
         messages.TurnComplete(tokens=tokens),
         messages.Resumption("H", 3),
         messages.GoAway(50),
@@ -60,7 +63,7 @@ def test_some_empty_messages_mean_nothing_and_some_mean_much():
         decode('{"serverContent": {"outputTranscription": {}}, "voiceActivity": {"type": "X"}}')
         == []
     )
-    assert decode('{"setupComplete": {}}') == [messages.SetupComplete()]
+    assert decode('{"setupComplete": {}}') == [inputs.Ready()]
     assert decode('{"sessionResumptionUpdate": {}}') == [messages.Resumption(None)]
 
 
@@ -84,7 +87,7 @@ def test_any_frame_gives_messages_or_our_own_error():
             outcomes |= {type(message) for message in decode(bytes(frame))}
         except UnreadableFrame:
             outcomes.add(UnreadableFrame)
-    assert {UnreadableFrame, messages.DamagedAudio, messages.ReplyAudio} <= outcomes
+    assert {UnreadableFrame, inputs.Trouble, inputs.ReplyAudio} <= outcomes
     with pytest.raises(UnreadableFrame):
         decode(b'{"a":' * 100_000)
 
@@ -98,7 +101,7 @@ def test_any_frame_gives_messages_or_our_own_error():
         (1007, "Thinking level must be specified", Cause.REFUSED),
         (1007, "Precondition check failed.", Cause.BAD_INPUT),
         (1007, "Something new", Cause.REFUSED),
-        (1008, "BidiGenerateContent session not found or expired", Cause.STALE_HANDLE),
+        (1008, "BidiGenerateContent session not found or expired", Cause.STALE_CHECKPOINT),
         (1008, "models/x is not found for API version v1beta", Cause.REFUSED),
         (1008, "... failed to close the connection after receiving a GoAway", Cause.DROPPED),
         (1008, "The operation was aborted.", Cause.IDLE),

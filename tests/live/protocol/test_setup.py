@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from antiphon.live import Agent, ConfigurationError, Endpoint, Profile, ServerDetection
-from antiphon.live.core.plan import Plan
+from antiphon.live.providers.gemini.provider import Gemini
 from antiphon.tools import tool
 from support.clock import on_virtual_time
 from support.peer import talking
@@ -69,7 +69,8 @@ async def test_every_option_reaches_the_setup(platform):
     }
     assert setup["proactivity"] == {"proactiveAudio": True}
     assert "contextWindowCompression" not in setup
-    assert ".v1alpha." in Plan(agent, Endpoint.gemini("key"), {}).endpoint.url
+    gemini = Gemini(Endpoint.gemini("key"))
+    assert ".v1alpha." in gemini.endpoint(gemini.plan(agent, {})).url
 
 
 @on_virtual_time

@@ -1,0 +1,102 @@
+"""Carries the conversation over from one connection to the next.
+
+A connection ends in many ways: it drops, stalls, expires, or is given up for a new window or new
+settings. All of them come through here, so each part is told in the same order that the old one is
+gone, and then that a new one is up.
+"""
+
+from dataclasses import dataclass
+
+from .calls import Calls
+from .checkpoints import Checkpoints
+from .floor import Floor
+from .inputs import Checkpoint
+from .link import Link
+from .model_context import ModelContext
+from .outbox import Outbox
+from .plan import Plans
+from .playout import Playout
+from .ports import Opening
+from .replies import Replies
+from .results import Results
+from .turns import Turns
+
+
+@dataclass(eq=False, repr=False)
+class Continuity:
+    _plans: Plans
+    _link: Link
+    _checkpoints: Checkpoints
+    _playout: Playout
+    _turns: Turns
+    _replies: Replies
+    _results: Results
+    _context: ModelContext
+    _outbox: Outbox
+    _floor: Floor
+    _calls: Calls
+
+    def __post_init__(self) -> None:
+        self.first_safe_turn = 0
+        """Before it, input may be swallowed by a call that was lost on its way here."""
+        self._call_may_be_lost = self._ended_in_mid_turn = False
+
+    def opening(self) -> Opening:
+        token, history = self._context.opening()
+        return Opening(
+            self._plans.current, token, history, *self._results.unsettled if token else ()
+        )
+
+    def connected(self) -> None:
+        wire, resumed = self._link.ready(), self._link.resuming
+        self.first_safe_turn = self._turns.next_id if resumed and self._call_may_be_lost else 0
+        self._outbox.drop_stale_speech()
+        self._context.connected(resumed=resumed)
+        self._results.connected(resumed=resumed)
+        self._outbox.connected(wire, self._turns.first_unfinished_id, resumed=resumed)
+
+    def restart(self, reason: str, delay: float | None = None) -> None:
+        """Close this connection, then open another."""
+        was_up = self._link.up
+        self._link.restart(reason, delay)
+        if was_up:
+            self._disconnected()
+
+    def suspend(self, reason: str, *, doze: bool = False) -> None:
+        was_up = self._link.up
+        if not doze and self._plans.current.tools and not all(r.begun for r in self._replies.live):
+            self._checkpoints.renounce()  # it may hold a call that we will never see
+        self._link.suspend(reason, doze=doze)
+        if was_up:
+            self._disconnected()
+
+    def checkpointed(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.exact:
+            self._outbox.checkpointed(checkpoint.unconfirmed)
+        unfinished = (t.id for t in self._turns.open if not t.closed or t.has_open_calls)
+        self._checkpoints.take(checkpoint, next(unfinished, self._turns.next_id))
+
+    def save_checkpoint(self) -> None:
+        self._checkpoints.save(self._turns.next_id, spoiled=self._ended_in_mid_turn or self._owes)
+
+    def closing(self) -> None:
+        """What is open now will be ended here, without the server's knowing."""
+        self._ended_in_mid_turn = self._owes
+        self.save_checkpoint()
+
+    @property
+    def _owes(self) -> bool:
+        in_mid_turn = self._calls.open or any(not turn.closed for turn in self._turns.open)
+        return bool(in_mid_turn) or self._results.outstanding or not self._context.is_in_step
+
+    def _disconnected(self) -> None:
+        plan = self._plans.current
+        streamed = plan.server_detects and self._floor.speaking
+        self._call_may_be_lost = bool(plan.tools and (self._replies.live or streamed))
+        if streamed:
+            self._floor.end_speech()
+        self._calls.disconnected()
+        self._replies.disconnected()
+        self._playout.reply_over()
+        self._context.disconnected()
+        self._outbox.disconnected()

@@ -1,0 +1,107 @@
+"""Holds the connection that the core wants: dials, reads, writes and hangs up.
+
+Whether and when to connect is the core's decision, which it states as an `Attempt`. Each attempt
+gets a task of its own, which is cancelled when the core has moved on. There is never more than one
+socket: a service may refuse to resume a conversation whose last connection is still open.
+"""
+
+import asyncio
+
+from ..core.conversation import Conversation
+from ..core.link import Attempt
+from ..core.ports import Wire
+from ..errors import LinkError
+from .bus import Bus
+from .driver import Driver
+from .provider import Provider
+from .socket import MAX_UNSENT_BYTES, Socket
+from .tap import Tap
+
+
+class Dialler:
+    def __init__(self, driver: Driver, provider: Provider, bus: Bus, tap: Tap | None) -> None:
+        self._driver, self._core = driver, driver.core
+        self._provider = provider
+        self._now = bus.now
+        self._tap = tap
+        self._attempt: Attempt | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._socket: Socket | None = None
+        self._wire: Wire | None = None
+        driver.follow(self._follow)
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self._socket.unsent_bytes if self._socket else 0
+
+    async def run(self) -> None:
+        """Returns once the session has ended, and the last socket is closed."""
+        while not self._core.ended:
+            if (attempt := self._core.attempt) is None:
+                await self._driver.until(lambda: self._core.attempt)
+                continue
+            self._attempt = attempt
+            self._task = task = asyncio.create_task(self._connect(attempt), name="connection")
+            try:
+                await asyncio.wait([task])
+            finally:
+                task.cancel()
+                await self._hang_up()
+            if not task.cancelled():
+                task.result()
+
+    def tick(self, core: Conversation) -> None:
+        socket, wire = self._socket, core.link.wire
+        if not (socket and wire):
+            core.tick()
+            return
+        dead_after = core.plans.current.agent.recovery.dead_after
+        if socket.silent_for > dead_after:
+            socket.abort(f"nothing came from the server for {dead_after:g} s")
+        elif socket.unsent_bytes > MAX_UNSENT_BYTES:
+            socket.abort("the server stopped reading")
+        core.take(wire.tick())
+        core.tick(alive_at=self._now() - socket.silent_for)
+
+    def _follow(self) -> None:
+        if self._wire and self._socket:
+            for frame in self._wire.take_frames():
+                self._socket.send(frame)
+        if self._attempt and self._attempt is not self._core.link.attempt:
+            self._attempt = None
+            # The attempt's own task, if that is the caller, sees this and ends by itself.
+            if self._task and self._task is not asyncio.current_task():
+                self._task.cancel()
+
+    async def _connect(self, attempt: Attempt) -> None:
+        driver, provider = self._driver, self._provider
+        try:
+            if attempt.delay:
+                await asyncio.sleep(attempt.delay)
+            with driver as core:
+                plan = core.dialling()
+            self._socket = socket = await Socket.open(provider, plan, self._tap)
+            with driver as core:
+                self._wire = wire = provider.wire(core.opening(), self._now)
+                core.set_up(wire)
+            async with socket.setting_up(core.plans.current.setup_timeout):
+                while self._attempt is attempt and not core.link.up:
+                    await self._read(socket, wire)
+            while self._attempt is attempt:
+                await self._read(socket, wire)
+        except LinkError as failure:
+            with driver as core:
+                if core.link.attempt is attempt:
+                    core.take(provider.explain(core.plans.current, failure))
+
+    async def _read(self, socket: Socket, wire: Wire) -> None:
+        frame = await socket.receive()
+        with self._driver as core:
+            core.take(wire.receive(frame))
+
+    async def _hang_up(self) -> None:
+        socket, wire, self._socket, self._wire = self._socket, self._wire, None, None
+        unread = await socket.close() if socket else ()
+        if wire:
+            with self._driver as core:
+                core.take_last(news for frame in unread for news in wire.receive(frame))

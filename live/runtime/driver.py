@@ -1,0 +1,186 @@
+"""Runs the core on the event loop: gives it one change at a time, and carries out what it decides.
+
+    with driver as core:
+        core.send_text("Hello")
+
+On leaving the block, frames go to the socket, tasks start or stop to match the core's wishes, and
+only then are events delivered. So a handler never sees the session in the middle of a change, and
+a slow one does not delay what the change has sent.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...tools.approval import Approver
+from ...tools.call import ToolCall
+from ...tools.dispatcher import Dispatcher
+from ...tools.ledger import Answer
+from ..agent import Agent
+from ..core.conversation import Conversation
+from ..core.plan import Plan
+from ..core.ports import Detector
+from ..memory import Archive, Memory
+from ..values import Turn
+from .bus import Bus
+from .provider import Provider
+from .toolsets import Toolsets
+
+if TYPE_CHECKING:
+    from ...audio import Playback
+
+TICK = 0.25
+
+Change = Callable[[Conversation], object]
+
+
+class Driver:
+    def __init__(
+        self,
+        plan: Plan,
+        memory: Memory,
+        bus: Bus,
+        provider: Provider,
+        toolsets: Toolsets,
+        detector: Detector,
+        *,
+        plays: bool,
+        muted: bool,
+        history: Sequence[Turn],
+        approve: Approver | None,
+        state: Any,
+        archive: Archive | None,
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[None] = self._loop.create_future()
+        self.playback = _playback(self._settle_soon) if plays else None
+        self.dispatcher = Dispatcher(
+            _ToolReports(self._report, bus.report.problem),
+            approve=approve,
+            state=state,
+            on_record=archive.on_record if archive else None,
+        )
+        self.core = Conversation(
+            plan,
+            memory,
+            clock=bus,
+            tools=self.dispatcher,
+            detector=detector,
+            speaker=self.playback,
+            archive=archive,
+            history=history,
+            muted=muted,
+        )
+        """To be read at any time, and changed only inside `with`."""
+        self._bus, self._provider, self._toolsets = bus, provider, toolsets
+        self._followers: list[Callable[[], None]] = []
+        self._changed = asyncio.Event()
+        self._depth = self._revision = 0
+        self._entered = False
+        self._timer: asyncio.Handle | None = None
+        self._settling: asyncio.Handle | None = None
+
+    def __enter__(self) -> Conversation:
+        if not self._depth and self._toolsets.changed and not self.core.ended:
+            newest = self.core.plans.newest
+            lists = self._toolsets.take_up(agent_of(newest))
+            self.core.change(self._provider.plan(agent_of(newest), lists))
+        self._depth += 1
+        self._entered = True
+        return self.core
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            # The dispatcher reports from inside a change, and an eager handler may make another.
+            while self._depth == 1 and self._entered:
+                self._entered = False
+                self._carry_out()
+        finally:
+            self._depth -= 1
+
+    def follow(self, follower: Callable[[], None]) -> None:
+        """Have it called after every change, to do what the core then wants."""
+        self._followers.append(follower)
+
+    def plan_for(self, agent: Agent) -> Plan:
+        return self._provider.plan(agent, self.core.plans.newest.toolsets)
+
+    def keep_time(self, tick: Change) -> None:
+        if not self.core.ended:
+            self._timer = self._loop.call_later(TICK, self.keep_time, tick)
+            self._guarded(tick)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Or until the session has ended."""
+        while not (condition() or self.core.ended):
+            self._changed.clear()
+            await self._changed.wait()
+
+    def end(self, outcome: str | Exception) -> None:
+        self.core.end(outcome)
+        with self:
+            pass
+
+    def _carry_out(self) -> None:
+        core = self.core
+        for follower in self._followers:
+            follower()
+        while core.events:
+            self._bus.emit(core.events.popleft())
+        if core.revision != self._revision:
+            self._revision = core.revision
+            self._changed.set()
+            if core.ended and not self.ended.done():
+                self.ended.set_result(None)
+                if self._timer:
+                    self._timer.cancel()
+
+    def _guarded(self, change: Change) -> None:
+        """A fault in a callback ends the session with that error, where the loop would log it."""
+        try:
+            with self as core:
+                change(core)
+        except Exception as error:
+            self.end(error)
+
+    def _report(self, change: Change) -> None:
+        self._guarded(change)
+        self._settle_soon()
+
+    def _settle_soon(self) -> None:
+        """For callers that are themselves in the middle of a change."""
+        self._settling = self._settling or self._loop.call_soon(self._settle)
+
+    def _settle(self) -> None:
+        self._settling = None
+        self._guarded(Conversation.settle)
+
+
+class _ToolReports:
+    """A `DispatcherHost`, which turns each report into a change of the core."""
+
+    def __init__(self, report: Callable[[Change], None], problem: Callable[[str, str], None]):
+        self._report, self._problem = report, problem
+
+    def call_changed(self, call: ToolCall) -> None:
+        self._report(lambda core: core.call_changed(call))
+
+    def answer(self, answer: Answer) -> None:
+        self._report(lambda core: core.call_answered(answer))
+
+    def end_conversation(self) -> None:
+        self._report(lambda core: core.end_after_reply("tool"))
+
+    def problem(self, code: str, message: str) -> None:
+        self._problem(code, message)
+
+
+def agent_of(plan: Plan) -> Agent:
+    assert isinstance(plan.agent, Agent)
+    return plan.agent
+
+
+def _playback(on_change: Callable[[], None]) -> "Playback":
+    from ...audio import Playback  # numpy is slow to load, and a raw session may not need it
+
+    return Playback(on_change)

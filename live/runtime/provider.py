@@ -1,0 +1,75 @@
+"""What the runtime needs of a provider, and which one serves an endpoint.
+
+A provider is made for one session, so it can remember what it learns about its server. Like the
+core, it does no I/O.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from ...tools.definition import AnyTool
+from ..agent import Agent
+from ..core.inputs import Input
+from ..core.plan import Plan
+from ..core.ports import Opening, Wire
+from ..endpoint import Endpoint
+from ..errors import LinkError
+from ..providers.gemini.provider import Gemini
+from ..values import Summary
+
+
+class SummaryRequest(Protocol):
+    """The protocol of a side connection that asks the model for a summary."""
+
+    ready: bool
+    """The server has accepted the setup."""
+    done: bool
+    called: bool
+    """The summary has come, so a drop no longer matters."""
+    wait_until: float | None
+    """If nothing has come by then, call `stop_waiting`."""
+
+    def take_frames(self) -> list[bytes]: ...
+    def receive(self, frame: bytes) -> None: ...
+    def stop_waiting(self) -> None: ...
+    def result(self) -> Summary: ...
+
+
+class Provider(Protocol):
+    def plan(self, agent: Agent, toolsets: Mapping[int, Sequence[AnyTool]]) -> Plan:
+        """Raise a `ConfigurationError` for what the model cannot do."""
+        ...
+
+    def wire(self, opening: Opening, now: Callable[[], float]) -> Wire: ...
+    def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest: ...
+
+    # Getting in, and keeping the credential out of everything else.
+
+    def endpoint(self, plan: Plan) -> Endpoint: ...
+    def headers(self, api_key: str | None, token: str | None) -> dict[str, str]: ...
+    def bare(self, credential: str) -> str:
+        """Without any prefix, as a server might quote it."""
+        ...
+
+    @property
+    def audio_begins(self) -> re.Pattern[bytes]:
+        """Matches up to the opening quote of the audio in a frame."""
+        ...
+
+    # Failures.
+
+    def explain(self, plan: Plan, failure: LinkError) -> Iterator[Input]:
+        """Ends with a `Lost`."""
+        ...
+
+    def cure(self, code: int | None, reason: str) -> str:
+        """For a close or an HTTP status; with no code, for a setup that got no answer."""
+        ...
+
+    def credential_cure(self, error: Exception) -> str: ...
+    def kinds_in(self, frame: bytes) -> list[str]: ...
+
+
+def provider_for(endpoint: Endpoint) -> Provider:
+    return Gemini(endpoint)
