@@ -1,4 +1,4 @@
-"""`antiphon demo`: its options. `demo_run.py` carries them out."""
+"""`antiphon demo`: its flags and help. `demo_run.py` carries them out."""
 
 from typing import Annotated
 

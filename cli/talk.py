@@ -1,53 +1,11 @@
-"""`antiphon talk`: its options. `talk_run.py` carries them out."""
+"""`antiphon talk`: its flags and help. `talk_run.py` carries them out."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated
 
 from typer import Argument, Option
 
-from .errors import UsageError
-
-Detection: TypeAlias = Literal["client", "server", "manual"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    agent_file: Path | None
-    url: str | None
-    model: str | None
-    turn_detection: Detection | None
-    yes: bool
-    microphone: str | None
-    speaker: str | None
-    input: Path | None
-    say: list[str]
-    output: Path | None
-    json: bool
-    store: Path | None
-    no_store: bool
-    session: str | None
-    resume: bool
-    record: Path | None
-
-    def __post_init__(self) -> None:
-        if self.no_store and (self.store or self.session or self.resume):
-            raise UsageError("--no-store cannot go with --store, --session or --continue.")
-        if self.session is not None and self.resume:
-            raise UsageError("Use --session or --continue, not both.")
-        if self.scripted and (self.microphone or self.speaker):
-            raise UsageError("--microphone and --speaker cannot go with --input or --say.")
-        if self.speaker and self.output:
-            raise UsageError("Use --speaker or --output, not both.")
-        if not all(text.strip() for text in self.say):
-            raise UsageError("--say needs some words.")
-        if self.output and self.output.suffix.lower() not in (".wav", ""):
-            raise UsageError(f"--output writes a WAV file: name it {self.output.stem}.wav.")
-
-    @property
-    def scripted(self) -> bool:
-        """Whether the user's side is given in advance, so that no microphone is opened."""
-        return bool(self.input or self.say)
+from .talk_options import Detection, Options
 
 
 def talk(

@@ -19,7 +19,7 @@ from .conversation import Conversation
 from .errors import UsageError
 from .local_server import local_server
 from .relays import MicrophoneToFile
-from .talk import Options
+from .talk_options import Options
 from .views.console import LineConsole, View
 from .views.lines import JsonView
 from .views.plain import PlainView
