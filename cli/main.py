@@ -101,7 +101,7 @@ def _hand_down(option: Any, group: Any) -> None:
 
 def _explain(error: Exception) -> tuple[int, str]:
     from ..audio import AudioError, AudioFileError
-    from ..live.errors import ConfigurationError, LiveError, StoreError
+    from ..live import ConfigurationError, LiveError, StoreError
     from ..server import ServerError
     from ..tools import ToolError
 

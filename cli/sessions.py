@@ -13,7 +13,7 @@ from .errors import UsageError
 from .terminal import printable
 
 if TYPE_CHECKING:
-    from ..live.store import Store
+    from ..live import Store
 
 sessions = typer.Typer(help="List, show, export and delete saved conversations.")
 
@@ -107,7 +107,7 @@ def delete(context: typer.Context, session_id: SessionId, store: StoreFile = Non
 
 
 def _open(context: typer.Context, path: Path | None) -> "Store":
-    from ..live.store import Store
+    from ..live import Store
 
     if (path := path or context.obj) is None:
         return Store.default()

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TypeAlias
 
-from ..live.store import SessionInfo, StoredSession
-from ..live.turns.turn import Turn
+from ..live import SessionInfo, StoredSession, Turn
 from ..tools import ToolCall
 from .terminal import printable
 from .views import wording

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from pydantic import ConfigDict, TypeAdapter
 
-from ...live import events
-from ...live.events import Event
+from ... import live
+from ...live import Closed, Event
 from ...live.recording.files import CLOCK, EVENTS, FORMAT_VERSION
 from ..errors import UsageError
 
@@ -20,7 +20,7 @@ MAX_LINE_CHARACTERS = 16 << 20
 MAX_SECONDS = 30 * 86_400
 _LAST_DATE = 32e9
 
-_KINDS = {kind.type: kind for kind in vars(events).values() if hasattr(kind, "type")}
+_KINDS = {kind.type: kind for kind in vars(live).values() if hasattr(kind, "type")}
 _NOT_DRAWN = ("model_audio", "handle_updated", "turn_stored")
 
 
@@ -99,7 +99,7 @@ def _read_events(path: Path, log: Log) -> None:
         )
     if damaged:
         log.notes.append(f"Damaged lines of {EVENTS} were left out: {damaged}.")
-    if not any(isinstance(event, events.Closed) for event in log.events):
+    if not any(isinstance(event, Closed) for event in log.events):
         log.notes.append("The recording was cut short. It is drawn as far as it goes.")
     log.events.sort(key=lambda event: event.at)
 

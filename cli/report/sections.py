@@ -3,8 +3,7 @@
 import statistics
 from collections.abc import Iterator, Mapping
 
-from ...live.protocol.tokens import Tokens
-from ...live.turns.turn import Turn
+from ...live import Tokens, Turn
 from ...tools import ToolCall
 from ..views import wording
 from .markup import Html, join, tag

@@ -11,9 +11,8 @@ import orjson
 import soundfile
 import soxr
 
-from ...audio import AudioFileError
+from ...audio import AudioFileError, Samples
 from ...audio.files import SIZE_UNSET
-from ...audio.protocol import Samples
 from ...live.protocol.server import Interruption, ReplyAudio, UnreadableFrame, decode
 from ...live.recording.files import RATE
 from .log import json_lines

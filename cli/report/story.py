@@ -4,10 +4,36 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from ...live import events
-from ...live.context.usage import Usage
-from ...live.events import Event
-from ...live.turns.turn import Turn
+from ...live import (
+    Closed,
+    CompactionCompleted,
+    CompactionStarted,
+    Event,
+    Interrupted,
+    ModelTranscript,
+    PhaseChanged,
+    PlaybackDucked,
+    PlaybackRestored,
+    Problem,
+    Reconnected,
+    Reconnecting,
+    SpeechEnded,
+    SpeechStarted,
+    Stalled,
+    Suspended,
+    TextSent,
+    ToolAmended,
+    ToolFinished,
+    ToolRequested,
+    ToolStarted,
+    TranscriptWithdrawn,
+    Turn,
+    TurnAmended,
+    TurnCompleted,
+    Usage,
+    UsageUpdated,
+    UserTranscript,
+)
 from ...tools import ToolCall
 from ..views import wording
 
@@ -67,79 +93,74 @@ class Story:
 
     def _draw(self, event: Event) -> None:
         match event:
-            case events.PhaseChanged(phase):
+            case PhaseChanged(phase):
                 self._begin("phase", event, "phase", phase.value, phase.value)
                 self._end("reply", event)
                 if phase is phase.MODEL_SPEAKING:
                     self._begin("reply", event, "played", "reply", "Reply").turn_id = self._replying
-            case events.ModelTranscript():
+            case ModelTranscript():
                 # A phase belongs to no turn. Its words come just before the sound, or during it.
                 self._replying = event.turn_id
                 if span := self._open.get("reply"):
                     span.turn_id = span.turn_id or event.turn_id
-            case events.TurnCompleted() if event.turn_id == self._replying:
+            case TurnCompleted() if event.turn_id == self._replying:
                 self._replying = None
-            case events.SpeechStarted():
+            case SpeechStarted():
                 self._begin("speech", event, "mic", "speech", "Speech")
-            case events.SpeechEnded():
+            case SpeechEnded():
                 self._end("speech", event)
-            case events.TextSent(text):
+            case TextSent(text):
                 self._mark(event, "mic", "typed", "Typed", text)
-            case events.PlaybackDucked():
+            case PlaybackDucked():
                 self._begin("duck", event, "played", "duck", "Ducked")
-            case events.PlaybackRestored():
+            case PlaybackRestored():
                 self._end("duck", event)
-            case events.Interrupted():
+            case Interrupted():
                 self._end("duck", event)
                 self._mark(event, "played", "cut", "Barge-in")
-            case events.Reconnecting(reason):
+            case Reconnecting(reason):
                 self._end("suspended", event)
                 if "link" not in self._open:
                     self._begin("link", event, "session", "reconnect", "Reconnect", reason)
-            case events.Reconnected(resumed):
+            case Reconnected(resumed):
                 self._end("suspended", event)
                 if span := self._end("link", event):
                     span.label = "Reconnect, resumed" if resumed else "Reconnect, reseeded"
-            case events.Suspended(reason):
+            case Suspended(reason):
                 self._end("link", event)
                 self._begin("suspended", event, "session", "quiet", "Suspended", reason)
-            case events.CompactionStarted(tokens):
+            case CompactionStarted(tokens):
                 label = f"Compaction of {tokens:,} tokens"
                 self._begin("compaction", event, "session", "compaction", label)
-            case events.CompactionCompleted(success, summary):
+            case CompactionCompleted(success, summary):
                 if span := self._end("compaction", event):
                     span.detail = summary if success else "It failed."
-            case events.Stalled():
+            case Stalled():
                 self._mark(event, "session", "problem", "Stalled", "The reply is overdue.")
-            case events.Problem(code, message):
+            case Problem(code, message):
                 self._mark(event, "session", "problem", code, message)
-            case events.Closed(error=error) if error:
+            case Closed(error=error) if error:
                 self._mark(event, "session", "problem", "Ended by an error", str(error))
             case _:
                 pass
 
     def _tell(self, event: Event) -> None:
         match event:
-            case events.TurnCompleted(turn) | events.TurnAmended(turn):
+            case TurnCompleted(turn) | TurnAmended(turn):
                 exchange = self._exchange(turn.id, event)
                 exchange.turn, exchange.completed = turn, True
                 exchange.context_tokens = exchange.context_tokens or self.usage.context_tokens
-            case events.UsageUpdated(usage):
+            case UsageUpdated(usage):
                 self.usage = usage
-            case (
-                events.ToolRequested(call)
-                | events.ToolStarted(call)
-                | events.ToolFinished(call)
-                | events.ToolAmended(call)
-            ):
+            case ToolRequested(call) | ToolStarted(call) | ToolFinished(call) | ToolAmended(call):
                 self._call(call, event)
-            case events.SpeechStarted(turn_id=int(turn_id)):
+            case SpeechStarted(turn_id=int(turn_id)):
                 self._exchange(turn_id, event)
-            case events.UserTranscript(text) | events.TextSent(text):
+            case UserTranscript(text) | TextSent(text):
                 self._exchange(event.turn_id or 0, event).user_pieces.append(text)
-            case events.ModelTranscript(text):
+            case ModelTranscript(text):
                 self._exchange(event.turn_id or 0, event).model_pieces.append(text)
-            case events.TranscriptWithdrawn(role):
+            case TranscriptWithdrawn(role):
                 exchange = self._exchange(event.turn_id or 0, event)
                 (exchange.user_pieces if role == "user" else exchange.model_pieces).clear()
             case _:
