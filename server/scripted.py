@@ -58,13 +58,7 @@ class ScriptedServer(LiveServer):
         **options: Unpack[HostOptions],
     ) -> None:
         record = options.setdefault("record", True)
-        self.respond = respond
-        self.transcribe = transcribe
-        self.prompts: list[Prompt] = []
-        """What the model knew at each reply."""
-        self.utterances: list[bytes] = []
-        """The audio of each utterance that reached the model, as 16 kHz mono PCM16."""
-        self._script = _Script(self, context_tokens, record=record)
+        self._script = _Script(respond, transcribe, context_tokens, record=record)
         self._script.replies.extend(replies)
         super().__init__(self._script, real_time=real_time, roll_back=roll_back, **options)
 
@@ -72,6 +66,40 @@ class ScriptedServer(LiveServer):
         await super().__aexit__(*exc_info)
         if self._script.error:
             raise self._script.error
+
+    @property
+    def respond(self) -> Responder:
+        return self._script.responder
+
+    @respond.setter
+    def respond(self, value: Responder) -> None:
+        self._script.responder = value
+
+    @property
+    def transcribe(self) -> Transcriber:
+        return self._script.transcriber
+
+    @transcribe.setter
+    def transcribe(self, value: Transcriber) -> None:
+        self._script.transcriber = value
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        """What the model knew at each reply."""
+        return self._script.prompts
+
+    @prompts.setter
+    def prompts(self, value: list[Prompt]) -> None:
+        self._script.prompts = value
+
+    @property
+    def utterances(self) -> list[bytes]:
+        """The audio of each utterance that reached the model, as 16 kHz mono PCM16."""
+        return self._script.utterances
+
+    @utterances.setter
+    def utterances(self, value: list[bytes]) -> None:
+        self._script.utterances = value
 
     def say(self, *steps: Step) -> None:
         """Queue one reply. With no steps, it is an empty turn."""
@@ -89,12 +117,17 @@ class ScriptedServer(LiveServer):
 class _Script:
     """The `Model` behind a `ScriptedServer`."""
 
-    def __init__(self, server: ScriptedServer, context_tokens: int, *, record: bool) -> None:
+    def __init__(
+        self, responder: Responder, transcriber: Transcriber, context_tokens: int, *, record: bool
+    ) -> None:
         self.context_tokens = context_tokens
         self.replies: deque[Steps] = deque()
         self.transcripts: deque[str] = deque()
         self.error: Exception | None = None
-        self._server = server
+        self.responder = responder
+        self.transcriber = transcriber
+        self.prompts: list[Prompt] = []
+        self.utterances: list[bytes] = []
         self._record = record
 
     def count_tokens(self, prompt: Prompt) -> int:
@@ -110,17 +143,17 @@ class _Script:
 
     async def transcribe(self, pcm: bytes) -> str:
         if self._record:
-            self._server.utterances.append(pcm)
+            self.utterances.append(pcm)
         if self.transcripts:
             return self.transcripts.popleft()
         with self._keeping_error():
-            return await _settled(self._server.transcribe(pcm))
+            return await _settled(self.transcriber(pcm))
 
     async def reply(self, prompt: Prompt) -> AsyncGenerator[Speech | Call]:
         if self._record:
-            self._server.prompts.append(prompt)
+            self.prompts.append(prompt)
         with self._keeping_error():
-            steps = self.replies.popleft() if self.replies else self._server.respond(prompt)
+            steps = self.replies.popleft() if self.replies else self.responder(prompt)
             steps = await _settled(steps)
             for step in [steps] if isinstance(steps, str | Speech | Call | Callable) else steps:
                 if isinstance(step, str):
