@@ -8,7 +8,7 @@ from .errors import ServerError
 if TYPE_CHECKING:
     from .connection import Connection
     from .live_server import LiveServer
-    from .model import Call, Declaration, Model, Prompt, Result, Said, Speech
+    from .model import Call, Declaration, Prompt, Result, Said, Speech
     from .replay import ReplayServer
     from .scripted import ScriptedServer
 
@@ -17,7 +17,6 @@ __all__ = [
     "Connection",
     "Declaration",
     "LiveServer",
-    "Model",
     "Prompt",
     "ReplayServer",
     "Result",

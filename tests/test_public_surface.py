@@ -1,66 +1,109 @@
-"""What programs may rely on. A line may be added to the pinned list, but none changed or removed.
+"""What programs may rely on: all that the manual shows, and nothing else.
 
-`python tests/test_public_surface.py` prints the surface as it is now.
+The surface is the code, seen through the manual. An exported name is on it if a page has that name
+as code, or for an event, its `type`. A member, argument or flag is on it if one of those same pages
+has its name too. `public_surface.txt` pins the result, so it differs when the code breaks a promise
+and when the manual makes a new one. To take a released promise back, put an upgrade step in the
+changelog. `python tests/test_public_surface.py` prints the surface as it is now.
 """
 
-import dataclasses
 import enum
 import importlib
 import inspect
 import re
 from pathlib import Path
+from typing import get_args
+
+import typer
 
 from antiphon.cli.main import _commands
 
+ROOT = Path(__file__).parents[1]
 PACKAGES = "audio", "live", "server", "server.local", "tools", "vad"
-HANDED_OUT = "live.Session", "server.Connection"
-"""A program is given these, and never makes one."""
+PLAIN = type(None), bool, int, float, str, tuple
+"""A default of any other type may hold what the manual does not show, and is pinned as `...`."""
+PINNED = Path(__file__).with_name("public_surface.txt")
 
 
-def parameters(function):
-    signature = inspect.signature(function)
-    bare = [
-        parameter.replace(annotation=parameter.empty)
-        for name, parameter in signature.parameters.items()
-        if name not in ("self", "cls") and not name.startswith("_")
-    ]
-    text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
-    return re.sub(r"<function (\w+) at \w+>", r"\1", text)
+def code_on(page):
+    """A page's code blocks and spans, without the prose in their strings and comments."""
+    found = re.findall(r"```(?:python|py|sh)\n(.*?)```|```.*?```|`(.*?)`", page, re.DOTALL)
+    return re.sub(r'(?s:""".*?""")|".*?"|#.*', "", "\n".join(map("".join, found)))
+
+
+MANUAL = [
+    code_on(path.read_text(encoding="utf-8"))
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if path.name != "architecture.md"
+]
+
+
+def shows(code, name):
+    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code)
+
+
+def pages_with(*names):
+    return "\n".join(page for page in MANUAL if any(shows(page, name) for name in names))
 
 
 def is_ours(value):
     return getattr(value, "__module__", "").startswith("antiphon")
 
 
-def describe(name, value):
-    if inspect.isfunction(value):
-        yield f"{'async ' * inspect.iscoroutinefunction(value)}{name}{parameters(value)}"
+def arguments(function, code, *, called):
+    """Those that are shown, and any other without which a call that is shown would fail."""
+    kept = []
+    for name, each in inspect.signature(function).parameters.items():
+        if each.kind is each.VAR_KEYWORD and (unpacked := get_args(each.annotation)):
+            keys = [key for key in unpacked[0].__annotations__ if shows(code, key)]
+            kept += [inspect.Parameter(key, each.KEYWORD_ONLY, default=...) for key in keys]
+        elif name != "self" and (shows(code, name) or (called and each.default is each.empty)):
+            plain = each.default is each.empty or type(each.default) in PLAIN
+            kept.append(each.replace(annotation=each.empty, default=each.default if plain else ...))
+    return str(inspect.Signature(kept)).replace("Ellipsis", "...")
+
+
+def describe(path, value, code):
+    called = re.search(rf"\b{path.rpartition('.')[2]}\(", code)
+    if inspect.isroutine(value):
+        prefix = "async " * inspect.iscoroutinefunction(value)
+        yield prefix + path + arguments(value, code, called=called)
     elif not (inspect.isclass(value) and is_ours(value)):
-        yield name
+        yield path
     elif issubclass(value, enum.Enum):
-        yield f"{name}: {', '.join(f'{member.name}={member.value}' for member in value)}"
+        for member in value:
+            if shows(code, member.name) or shows(code, member.value):
+                yield f"{path}.{member.name} = {member.value}"
     else:
-        abstract = name in HANDED_OUT or getattr(value, "_is_protocol", False)
-        constructed = inspect.isfunction(value.__init__) and not abstract
-        yield name + (parameters(value.__init__) if constructed else "")
-        fields = (
-            [f.name for f in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        )
-        members = {key for base in value.__mro__ if is_ours(base) for key in vars(base)}
-        for key in sorted(members - set(fields)):
-            if not key.startswith("_"):
-                member = getattr(value, key)
-                member = getattr(member, "__func__", member)
-                yield from (
-                    [f"{name}.type={member}"]
-                    if key == "type"
-                    else describe(f"{name}.{key}", member)
-                )
+        yield from describe_class(path, value, code, called=called)
+
+
+def describe_class(path, cls, code, *, called):
+    family = [base for base in cls.__mro__ if is_ours(base)]
+    fields = getattr(cls, "__dataclass_fields__", {})
+    made = fields or (called and inspect.isfunction(cls.__init__))
+    bases = "".join(f" < {base.__name__}" for base in family[1:] if pages_with(base.__name__))
+    kind = f" type={cls.type}" if hasattr(cls, "type") else ""
+    yield path + (arguments(cls.__init__, code, called=called) if made else "") + bases + kind
+    members = {name for base in family for name in vars(base)}
+    members.update(re.findall(r"self\.(\w+)", "".join(map(inspect.getsource, family))))
+    for name in sorted(members - set(fields)):
+        if not name.startswith("_") and shows(code, name):
+            yield from describe(f"{path}.{name}", getattr(cls, name, None), code)
 
 
 def commands(name, command):
-    options = [option for parameter in command.params for option in parameter.opts]
-    yield " ".join([name, *options])
+    if not (code := pages_with(name)):
+        return
+    words = [name]
+    for each in command.params:
+        if each.param_type_name == "argument":
+            words.append("ARG" if each.required else "[ARG]")
+            continue
+        choices = re.search(r"\w+(\|\w+)+", each.get_help_record(typer.Context(command))[0])
+        value = "" if each.is_flag else f"={choices[0] if choices else each.default or 'VALUE'}"
+        words += [flag + value for flag in each.opts if shows(code, flag)]
+    yield " ".join(words)
     for key, child in sorted(getattr(command, "commands", {}).items()):
         yield from commands(f"{name} {key}", child)
 
@@ -69,13 +112,27 @@ def surface():
     for package in PACKAGES:
         module = importlib.import_module(f"antiphon.{package}")
         for name in sorted(module.__all__):
-            yield from describe(f"{package}.{name}", getattr(module, name))
+            value = getattr(module, name)
+            if code := pages_with(name, getattr(value, "type", name)):
+                yield from describe(f"{package}.{name}", value, code)
     yield from commands("antiphon", _commands(lambda _: None))
 
 
-def test_the_public_surface_is_the_pinned_one():
-    pinned = Path(__file__).with_name("public_surface.txt").read_text(encoding="utf-8")
-    assert list(surface()) == pinned.splitlines()
+def test_the_surface_is_the_pinned_one():
+    assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def test_the_manual_shows_nothing_of_ours_that_is_off_the_surface():
+    pinned, manual = PINNED.read_text(encoding="utf-8"), "\n".join(MANUAL)
+    imported = [
+        f"{package}.{name}"
+        for package, names in re.findall(r"from antiphon\.(\S+) import (\([^)]*|.*)", manual)
+        for name in re.findall(r"\w+", names)
+    ]
+    sources = [path for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
+    source = "".join(path.read_text(encoding="utf-8") for path in sources)
+    classes = [name for name in re.findall(r"(?m)^class (\w+)", source) if shows(manual, name)]
+    assert [name for name in imported + classes if not shows(pinned, name)] == []
 
 
 if __name__ == "__main__":
