@@ -7,7 +7,6 @@ from copy import copy
 import numpy as np
 
 from .card import BACKLOG_SECONDS, SPEAKER_BLOCK, Block, Card, rescan
-from .defaults import system_defaults
 from .devices import (
     BLOCKS_PER_SECOND,
     SILENT_MICROPHONE,
@@ -23,6 +22,7 @@ from .protocol import AudioHost
 from .reference import Reference
 from .resample import Resampler
 from .samples import MIC_RATE, SPEAKER_RATE, Downmix
+from .system_defaults import system_defaults
 from .watchdog import Watchdog
 
 _MIC_BLOCK = MIC_RATE // BLOCKS_PER_SECOND

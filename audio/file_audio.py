@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .aloud import Aloud
 from .errors import AudioError, AudioFileError
-from .files import read_blocks
+from .file_reader import read_blocks
 from .protocol import AudioHost
 from .reference import Reference
 from .samples import MIC_RATE, SPEAKER_RATE, Samples, as_pcm16, from_pcm16, silence, to_pcm16

@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 
 from ..audio import FileAudio
-from ..audio.files import read_blocks
+from ..audio.file_reader import read_blocks
 from ..audio.samples import MIC_RATE
 from ..live import LOCAL_MODEL, Agent, Endpoint, Phase, Session, Turn, connect
 from ..live.recording.files import CLOCK, EVENTS, TRACKS, WIRE
@@ -21,7 +21,7 @@ from ..tools import tool
 from . import demo_speech as lines
 from .conversation import Conversation
 from .local_server import local_server
-from .relays import VoiceOver
+from .mixed_audio import VoiceOver
 from .report import write_report
 from .views.console import LineConsole
 from .views.plain import PlainView

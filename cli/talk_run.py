@@ -8,7 +8,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from ..audio import Audio, DeviceAudio, FileAudio
-from ..audio.files import read_blocks
+from ..audio.file_reader import read_blocks
 from ..live import LOCAL_MODEL, Agent, Endpoint, NoEndpoint, Session, SessionClosed, Store, connect
 from ..live.agent import detection_of
 from ..live.link.endpoint import address_of
@@ -18,10 +18,10 @@ from .agent_file import load_agent
 from .conversation import Conversation
 from .errors import UsageError
 from .local_server import local_server
-from .relays import MicrophoneToFile
+from .mixed_audio import MicrophoneToFile
 from .talk_options import Options
 from .views.console import LineConsole, View
-from .views.lines import JsonView
+from .views.json_lines import JsonView
 from .views.plain import PlainView
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in a sentence or two."

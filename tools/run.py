@@ -45,7 +45,6 @@ class Run:
         listener: RunListener,
     ) -> None:
         self.tool = tool
-        self.call_id = call.id
         self.cancelled = False
         self.gave_way = False
         """The function saw that it should stop, so what it returns may be half of the work."""

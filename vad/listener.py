@@ -6,12 +6,11 @@ from typing import NamedTuple
 from ..audio.echo import FRAME, Cleaned, EchoCanceller
 from ..audio.samples import Samples, to_pcm16
 from .cues import Cue, Notice, SpeechEnd
-from .detector import VoiceDetector
 from .detectors import Earshot, WebRtc
+from .evidence import VoiceEvidence
 from .framer import Framer
-from .settings import ClientDetection
+from .settings import ClientDetection, VoiceDetector
 from .utterance import Utterance
-from .voice import Voice
 
 HALF_DUPLEX = Notice(
     "half_duplex",
@@ -43,7 +42,7 @@ class Listener:
     def reset(self) -> None:
         """Start afresh, for a microphone or a room that may be another."""
         self._canceller = EchoCanceller() if self._echo_cancellation else None
-        self._voice = Voice(self._detector)
+        self._voice = VoiceEvidence(self._detector)
         self._mic, self._played = Framer(), Framer()
         self._half_duplex = False
         self.abandon()

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..audio.echo import FRAME
-from ..audio.files import read_blocks
+from ..audio.file_reader import read_blocks
 from ..audio.samples import MIC_RATE, Samples
 from .cues import Cue, Duck, Notice, Restore, SpeechEnd, SpeechStart
 from .framer import Framer

@@ -3,11 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, get_args
 
-from .detector import VoiceDetector
+if TYPE_CHECKING:
+    from ..audio.samples import Samples
 
 Sensitivity: TypeAlias = Literal["high", "low"]
+
+
+class VoiceDetector(Protocol):
+    """Tells speech from other sound. It runs on the event loop, so it must be quick."""
+
+    def score(self, frame: "Samples", /) -> float:
+        """How likely the next 16 ms (256 float32 samples at 16 kHz) is speech, from 0 to 1."""
+        ...
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

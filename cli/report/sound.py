@@ -12,7 +12,7 @@ import soundfile
 import soxr
 
 from ...audio import AudioFileError, Samples
-from ...audio.files import SIZE_UNSET
+from ...audio.file_reader import SIZE_UNSET
 from ...live.protocol.server import Interruption, ReplyAudio, UnreadableFrame, decode
 from ...live.recording.files import RATE
 from .log import json_lines

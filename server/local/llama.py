@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import ServerError
 from .convert_llama import Shape
-from .runtime import onnxruntime, open_session
+from .onnx_session import onnxruntime, open_session
 from .weights import Floats
 
 CAPACITY = 2816  # a full prompt and the longest answer

@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from antiphon.audio import AudioFileError
-from antiphon.audio.files import read_blocks
+from antiphon.audio.file_reader import read_blocks
 from support.speech import speech, speech_path
 
 VOICE = speech("question")

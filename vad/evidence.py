@@ -13,8 +13,8 @@ import numpy as np
 from ..audio.echo import FRAME, Cleaned
 from ..audio.samples import MIC_RATE, Samples, silence
 from . import pitch
-from .detector import VoiceDetector
 from .detectors import WebRtc
+from .settings import VoiceDetector
 
 MEMORY = 40
 ABOVE_NOISE = 6.0
@@ -28,7 +28,7 @@ def _low_pass(hertz: float) -> Samples:
 SPEECH_BAND = _low_pass(3_000) - _low_pass(100)
 
 
-class Voice:
+class VoiceEvidence:
     def __init__(self, detector: VoiceDetector) -> None:
         self._first_stage = WebRtc()
         self._second_stage = detector
