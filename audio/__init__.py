@@ -1,4 +1,10 @@
-"""Samples in and out: devices, files, streams, echo cancellation and playback."""
+"""Samples in and out: devices, files, streams, echo cancellation and playback.
+
+`protocol.py` is the whole contract with a session, and `DeviceAudio`, `FileAudio` and `StreamAudio`
+each keep it. All three pull the reply from a `Playback` at 24 kHz, and hand back the microphone at
+16 kHz together with what was played meanwhile. None of them cancels echo: `echo.py` is run on that
+pair by the listener in `vad/`.
+"""
 
 from .device_audio import DeviceAudio
 from .errors import AudioError, AudioFileError

@@ -1,4 +1,9 @@
-"""PortAudio's streams. Their callbacks do nothing but move ready-made blocks between queues."""
+"""PortAudio's streams. Their callbacks do nothing but move ready-made blocks between queues.
+
+A callback runs on PortAudio's thread, and one that is late is heard as a click. So it takes no lock
+and converts nothing. Blocks played and blocks captured go into one queue in the order in which they
+happened, so the event loop can pair them for the echo canceller however late it comes.
+"""
 
 import gc
 from collections import deque

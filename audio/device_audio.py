@@ -1,4 +1,12 @@
-"""A real microphone and speaker, kept going whatever happens to them."""
+"""A real microphone and speaker, kept going whatever happens to them.
+
+The speaker must not run dry while the event loop is busy, yet a barge-in must silence it at once.
+So 300 ms are kept ready, and when playback changes its mind they are taken back and made anew.
+
+A device that stops or changes its rate, and a new default, all have one cure: take back what was
+not played, close the card, rescan and open another. The reply is still in `Playback`, and goes on
+from where it was.
+"""
 
 import asyncio
 from contextlib import suppress

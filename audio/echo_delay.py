@@ -1,4 +1,10 @@
-"""Finding out whether the microphone hears the speaker, and how late."""
+"""Finding out whether the microphone hears the speaker, and how late.
+
+Devices do not report the whole delay, and on headphones there is no echo at all. So the latest of
+the microphone is looked for in what was played. Speech resembles other speech, and a false match
+would have the user taken for an echo, so the less likely a delay is, the stronger its match must
+be.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,9 @@
-"""Files in place of a microphone and a speaker, in real time."""
+"""Files in place of a microphone and a speaker, in real time.
+
+Turn-taking depends on when things are heard, so a file is not sent as fast as it can be read. One
+tick of 10 ms moves both sides, which keeps the output aligned with the input. The tick is the event
+loop's, so on a virtual clock a whole call takes no waiting.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,10 @@
-"""Sound that the application carries itself, as to a phone line or a browser."""
+"""Sound that the application carries itself, as to a phone line or a browser.
+
+The speaker is far away, and tells nothing of what it has played. So a tick of 20 ms stands in for
+its clock, and the reply is sent only a few blocks ahead of that: enough to ride out jitter, and
+little enough to know roughly what was heard. What has been sent cannot be taken back, so a cut asks
+the far side to drop it.
+"""
 
 import asyncio
 from collections import deque
