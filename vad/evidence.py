@@ -1,5 +1,9 @@
 """Weighs the evidence, frame by frame, that someone is speaking.
 
+No one sign is enough: a detector scores some noises as speech, a hum has a pitch, and an echo is a
+real voice. So the last few hundred milliseconds of each sign are kept, and each question that the
+listener asks is a different demand on them.
+
 Levels are in dB and count only against the room's noise or the sound's own peak, so nothing here
 suits one microphone more than another. Durations are in frames of 16 ms.
 """

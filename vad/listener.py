@@ -1,4 +1,10 @@
-"""Turns the microphone's sound into cues, on the audio's own clock and with no I/O."""
+"""Turns the microphone's sound into cues, on the audio's own clock and with no I/O.
+
+Time here is a count of frames, so a recording can be run through as fast as it can be read, to the
+same effect. Each frame loses its echo, is weighed as evidence, and moves the utterance on. It takes
+more evidence to stop a reply than to open a turn in silence, and before either, the canceller is
+asked whether the voice is an echo that it had not yet found.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

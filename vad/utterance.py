@@ -1,4 +1,9 @@
-"""When to duck a reply, and when an utterance starts and ends. Durations are in frames."""
+"""When to duck a reply, and when an utterance starts and ends. Durations are in frames.
+
+Speech is confirmed well after it began, so frames are kept while waiting, and the start carries
+them. A duck always ends: in that start, when the sound stops, or when it has gone on for too long
+to be the beginning of speech.
+"""
 
 from collections import deque
 
