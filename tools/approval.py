@@ -1,4 +1,9 @@
-"""Who decides whether a `confirm=True` tool may run."""
+"""Who decides whether a `confirm=True` tool may run.
+
+Only `True` lets it. No approver, an error, a deadline and a value that is merely truthy are all
+refusals, worded so that the model knows that nothing was done. A sync approver may wait for a
+person, so it runs in a thread.
+"""
 
 import asyncio
 import inspect

@@ -1,4 +1,9 @@
-"""What an agent can list as its tools."""
+"""What an agent can list as its tools.
+
+One declaration that the service refuses closes the whole connection. So a `Tool` checks its name,
+options and schema when it is made, where the error can name the function. It holds nothing of any
+call, so sessions can share it.
+"""
 
 import copy
 import functools

@@ -1,4 +1,9 @@
-"""The tools of an MCP server, as ordinary tools."""
+"""The tools of an MCP server, as ordinary tools.
+
+`McpServer` is only a description, which agents and sessions can share: each `open()` makes a
+connection of its own. This module does not import the SDK until then, since that is an extra and
+slow to load. `mcp_listing.py` keeps the list of tools, and `mcp_tool.py` makes each one.
+"""
 
 import asyncio
 import contextlib

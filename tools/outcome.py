@@ -1,4 +1,9 @@
-"""What a tool returned or raised, in the form that the model is given."""
+"""What a tool returned or raised, in the form that the model is given.
+
+A model that takes an answer for a failure calls again, and the effect happens twice. So a function
+that ran to its end is always said to have run, even if its result is empty or cannot be sent. An
+exception's message may hold a secret, so only a `ToolError`'s is passed on.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,10 @@
-"""One execution of a tool's function. Several calls can share it."""
+"""One execution of a tool's function. Several calls can share it.
+
+A call can end before its function does: a task can be cancelled, but a thread can only be asked. So
+a run is kept apart from the calls that wait for it, and its task lasts as long as the function,
+whose late result may still be needed. An async function shares the loop with the audio, so each of
+its steps is timed.
+"""
 
 import asyncio
 import contextlib

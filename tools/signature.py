@@ -1,4 +1,9 @@
-"""What a function's signature and docstring say about it as a tool."""
+"""What a function's signature and docstring say about it as a tool.
+
+The schema that the model is shown and the check on what it sends come from the same parameters, so
+they cannot disagree. Importing pydantic is a large part of starting up, so a function with only
+strings, numbers and booleans does without all but its core.
+"""
 
 import functools
 import inspect
