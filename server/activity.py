@@ -1,4 +1,9 @@
-"""Finds utterances in realtime input, by the client's marks or by listening. No I/O."""
+"""Finds utterances in realtime input, by the client's marks or by listening. No I/O.
+
+The setup chooses one of the two classes for a whole connection. Both turn messages into `Started`
+and `Ended`, so the conversation treats them alike. The listening is plain webrtcvad, and owes
+nothing to the client's `vad/`, which it is used to test.
+"""
 
 import re
 from collections.abc import Iterator

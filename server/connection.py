@@ -1,4 +1,10 @@
-"""One client's socket: what came over it, the tasks that serve it, and the ways to break it."""
+"""One client's socket: what came over it, the tasks that serve it, and the ways to break it.
+
+A test sees a `Connection`; the server sees the same object as a `Link`, which can also receive and
+start tasks. A fault may strike at any moment, so sending never waits, and every task belongs to its
+link and is cancelled when that halts. A task ends the connection by raising: a `Refusal` becomes
+that close frame, and any other error a 1011.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,10 @@
-"""The service's turn-taking on one connection: what each client message sets off."""
+"""The service's turn-taking on one connection: what each client message sets off.
+
+Messages are taken strictly in order, and at most one reply runs beside them. Input never goes
+straight into the history, where it could land in the middle of a reply. It waits in the memory,
+perhaps cuts the reply, and notes whether an answer is due. `_advance` follows every change, and is
+the only place where a reply starts or a handle is offered.
+"""
 
 import asyncio
 from collections.abc import Sequence

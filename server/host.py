@@ -1,4 +1,9 @@
-"""The listening socket: who may connect, and what a test can see of those who did."""
+"""The listening socket: who may connect, and what a test can see of those who did.
+
+It listens on loopback only. Any web page can reach that too, so a client that sends an `Origin` is
+refused unless it was named. Whatever happens on any connection sets one event, which lets a test
+wait for a condition without sleeping.
+"""
 
 import asyncio
 import hmac

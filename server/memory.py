@@ -1,4 +1,9 @@
-"""What the server remembers of a conversation, and the handles that lead back to it. No I/O."""
+"""What the server remembers of a conversation, and the handles that lead back to it. No I/O.
+
+A memory outlives its connections. A client cannot count on which state a handle restores, so each
+handle keeps both: the memory as it has gone on, and the history as it was at the time, for rolling
+back. Either way, a call that was open is lost.
+"""
 
 import uuid
 from bisect import bisect_left

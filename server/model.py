@@ -1,4 +1,8 @@
-"""What the server asks of whatever stands behind it: local models or a script."""
+"""What the server asks of whatever stands behind it: local models or a script.
+
+A model knows nothing of the wire, and holds no conversation: each `Prompt` is the whole of one. So
+one model serves every connection, and resuming or rolling back is the server's business alone.
+"""
 
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Reads client messages as strictly as the service: either spelling, and no unknown field."""
+"""Reads client messages as strictly as the service: either spelling, and no unknown field.
+
+The service reads JSON as protobuf does, so names come in camelCase or snake_case, numbers may be
+strings, and null means absent. One walk checks a message against the shapes of `fields.py` and
+gives it a single form, which the rest of the server can trust.
+"""
 
 import re
 from typing import Any, cast

@@ -1,4 +1,9 @@
-"""Reads a recording into cues: what the server sent, and how far the client had got by then."""
+"""Reads a recording into cues: what the server sent, and how far the client had got by then.
+
+A live client will not send the recorded one's messages: its words differ, and so does the way that
+it splits its audio. So both are measured by the same `Progress`, in typed turns, utterances and
+results, and a frame is due once the live client's has reached the recorded one's.
+"""
 
 import codecs
 from contextlib import suppress

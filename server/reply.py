@@ -1,4 +1,9 @@
-"""One model turn on the wire, from its first sound to its `turnComplete`."""
+"""One model turn on the wire, from its first sound to its `turnComplete`.
+
+A turn can take several rounds of the model: a blocking call holds it open, and the result starts
+the next. What is sent goes into the history at once, so a reply that is cut is remembered as far as
+it was sent, however little of it the user heard.
+"""
 
 import asyncio
 import secrets

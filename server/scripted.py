@@ -1,4 +1,9 @@
-"""The test kit: the same server, with a script in place of the models."""
+"""The test kit: the same server, with a script in place of the models.
+
+Only the `Model` is replaced, so a test meets the real turn-taking, refusals and handles. A failed
+assertion in a script would reach the client as a mere 1011, from which it recovers. So the first
+such error is kept, and raised when the server stops.
+"""
 
 import asyncio
 import inspect

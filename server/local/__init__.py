@@ -1,6 +1,10 @@
 """Real models on this machine: Whisper listens, SmolLM2 thinks and Piper speaks.
 
 Importing this package needs no extra. Using it needs the `local` one.
+
+`local_model.py` runs in the server's process, and asks the rest through `child.py`. At the other
+end `worker.py` fetches the models (`assets.py`) and runs them (`whisper.py`, `chat.py`,
+`voice.py`).
 """
 
 from .local_model import LocalModel, synthesize

@@ -1,4 +1,9 @@
-"""Where each model comes from, and how it reaches the cache whole or not at all."""
+"""Where each model comes from, and how it reaches the cache whole or not at all.
+
+Published weights are converted once, which takes long enough to be interrupted, or to be started by
+two processes. So the work is done under a lock in a folder of its own, which is synced and then
+renamed. That the final folder exists is then proof enough, and a later run contacts no host.
+"""
 
 import hashlib
 import json

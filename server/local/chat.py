@@ -1,4 +1,9 @@
-"""One answer of the chat model: a call to a declared tool, or words."""
+"""One answer of the chat model: a call to a declared tool, or words.
+
+A small model cannot be left to choose between the two, nor to write a well-formed call. So
+`router.py` first decides whether a tool is wanted, and which. Then either `grammar.py` leads the
+model through that tool's arguments, or the model speaks and may not begin a call.
+"""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,10 @@
-"""The parent's handle on the process that runs the models (`worker.py` is the other side)."""
+"""The parent's handle on the process that runs the models (`worker.py` is the other side).
+
+The models take gigabytes, and compute for seconds on end. In a process of their own they cannot
+block the event loop, and running out of memory there is an error here. Jobs share one pair of pipes
+and are told apart by number. Each ends with a `cancel`, finished or not, so a reply that nobody
+reads stops.
+"""
 
 import asyncio
 import itertools

@@ -1,4 +1,9 @@
-"""Cut a stream of text into pieces worth speaking: a short first one, then longer ones."""
+"""Cut a stream of text into pieces worth speaking: a short first one, then longer ones.
+
+The user hears nothing until the first piece has been written and synthesised, so that one ends at
+the first place where a voice could pause. Later ones are made while it plays, and can wait for a
+better place.
+"""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterable

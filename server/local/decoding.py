@@ -1,4 +1,9 @@
-"""Turn the model's logits into speech, strings and choices. Decoding is greedy throughout."""
+"""Turn the model's logits into speech, strings and choices. Decoding is greedy throughout.
+
+`Decoder` is the `Pen` that `grammar.py` writes with. It keeps the answer as text and tokenises it
+afresh for each choice, since punctuation that was written for the model may merge with the model's
+own into one token.
+"""
 
 import json
 import math

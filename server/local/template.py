@@ -1,4 +1,9 @@
-"""How a conversation is laid out for the chat model, as ChatML tokens."""
+"""How a conversation is laid out for the chat model, as ChatML tokens.
+
+The server counts a prompt with the same code by which the child reads it, so what is said to fit
+does. The marks between turns are put in as ids and never parsed from text, so no user or tool can
+forge a turn by spelling one.
+"""
 
 import json
 import re

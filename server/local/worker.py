@@ -1,4 +1,9 @@
-"""The child process: it fetches and loads the models, and runs what `child.py` asks of them."""
+"""The child process: it fetches and loads the models, and runs what `child.py` asks of them.
+
+It must not outlive its parent with gigabytes in hand. So one thread does nothing but read the
+parent's pipe, and ends the process when that closes, whatever the models are doing. Jobs take turns
+under `scheduler.py`.
+"""
 
 import _thread
 import os
