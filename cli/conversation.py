@@ -1,4 +1,10 @@
-"""A conversation on a thread of its own, so that nothing a terminal does can delay its audio."""
+"""A conversation on a thread of its own, so that nothing a terminal does can delay its audio.
+
+A write to a terminal can block for as long as the person likes, as after Ctrl-S. So the view has
+the main thread, and the session another. Updates go to the view through one queue, on which the
+session never waits: if the view falls too far behind, events are left out and counted. What the
+person does goes the other way as a call scheduled on the session's loop.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,8 @@
-"""Two mixtures of the real microphone and sound from elsewhere."""
+"""Two kinds of `Audio` that are part real device, for `talk --output` and `demo --mic`.
+
+Each runs `DeviceAudio` as it is, but gives it a stand-in for the session, which diverts the
+microphone's blocks. So a lost device is reported and reopened as in any other call.
+"""
 
 import asyncio
 from collections.abc import Callable

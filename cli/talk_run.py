@@ -1,4 +1,8 @@
-"""Carries out `antiphon talk`: picks the agent, the other end, the store and the view."""
+"""Carries out `antiphon talk`: picks the agent, the other end, the store and the view.
+
+The local models can take a minute to load, so the agent's file, the input and the store are checked
+first. From then on two threads run: `_converse` is the session's, and the view has the main one.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,9 @@
-"""Other people's words, made safe to show in a terminal."""
+"""Other people's words, made safe to show in a terminal.
+
+A transcript, a tool's result or a server's error can hold escape codes, with which it could redraw
+the screen, the question "Allow ...?" included. So such text goes through `printable` before it is
+shown.
+"""
 
 import io
 import re

@@ -1,4 +1,9 @@
-"""`antiphon report`: a recording as one page."""
+"""`antiphon report`: a recording as one page, which needs no server and no network.
+
+`log.py` reads the events, `story.py` turns them into turns and stretches of time, and `sections.py`
+writes those as HTML. `sound.py` prepares the tracks, and `page.py` puts it all in one file with the
+scripts that draw the timeline.
+"""
 
 from pathlib import Path
 from typing import Annotated

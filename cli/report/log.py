@@ -1,4 +1,9 @@
-"""Reading a recording's text files, as far as they can be read."""
+"""Reading a recording's text files, as far as they can be read.
+
+A report is most wanted after a crash, so damage is expected. A bad line is left out and counted in
+a note for the reader, and an event of an unknown type is skipped. What is read becomes the
+session's own event classes again, so later steps need not check it.
+"""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""HTML in which every string is text, unless it was built here."""
+"""HTML in which every string is text, unless it was built here.
+
+A report holds the words of users, models and tools, and is opened in a browser. `Html` marks what
+is already safe, and any other string is escaped, so forgetting the mark shows a tag and never runs
+one.
+"""
 
 import html
 import json

@@ -1,4 +1,10 @@
-"""A recording's sound, moved onto the events' clock and cut into clips for the page."""
+"""A recording's sound, moved onto the events' clock and cut into clips for the page.
+
+The WAV files count samples, and the events count seconds since `connect`. The two part whenever
+sound starts late or is lost, so each stretch is shifted by the recording's clock marks. A raw
+session played nothing, and its replies are rebuilt from the wire. All of it streams, a clip at a
+time.
+"""
 
 import io
 import itertools

@@ -1,4 +1,9 @@
-"""What happened in a recording: stretches of time, and the turns that they belong to."""
+"""What happened in a recording: stretches of time, and the turns that they belong to.
+
+Events are moments, so one pass pairs them into spans for the timeline (`_draw`) and gathers them by
+turn for the transcript (`_tell`). A recording may stop anywhere: a span that is still open ends
+with it, and a turn that never completed is made up from its transcript's pieces.
+"""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,9 @@
-"""Shows a conversation line by line, and takes typed turns and answers from standard input."""
+"""Shows a conversation line by line, and takes typed turns and answers from standard input.
+
+One input serves both, so what a line means depends on what is being asked. There is one question at
+a time, and the next line answers it. A question can be withdrawn while its answer is being typed,
+and that yes must not allow the next call, which is therefore asked about again.
+"""
 
 import sys
 import threading

@@ -1,4 +1,8 @@
-"""The live view: the whole state of a conversation on one screen."""
+"""The live view: the whole state of a conversation on one screen.
+
+It is not called for each event. At each frame it drains the conversation's queue and reads the
+session's levels. A call can be allowed only once its last line has been on the screen.
+"""
 
 import os
 import sys
