@@ -1,4 +1,9 @@
-"""Files in place of a microphone and a speaker, in real time."""
+"""Files in place of a microphone and a speaker, in real time.
+
+Turn-taking depends on when things are heard, so a file is not sent as fast as it can be read. One
+tick of 10 ms moves both sides, which keeps the output aligned with the input. The tick is the event
+loop's, so on a virtual clock a whole call takes no waiting.
+"""
 
 import asyncio
 import os
@@ -14,7 +19,7 @@ from numpy.typing import NDArray
 
 from .aloud import Aloud
 from .errors import AudioError, AudioFileError
-from .files import read_blocks
+from .file_reader import read_blocks
 from .protocol import AudioHost
 from .reference import Reference
 from .samples import MIC_RATE, SPEAKER_RATE, Samples, as_pcm16, from_pcm16, silence, to_pcm16

@@ -1,4 +1,10 @@
-"""Turns the microphone's sound into cues, on the audio's own clock and with no I/O."""
+"""Turns the microphone's sound into cues, on the audio's own clock and with no I/O.
+
+Time here is a count of frames, so a recording can be run through as fast as it can be read, to the
+same effect. Each frame loses its echo, is weighed as evidence, and moves the utterance on. It takes
+more evidence to stop a reply than to open a turn in silence, and before either, the canceller is
+asked whether the voice is an echo that it had not yet found.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +12,11 @@ from typing import NamedTuple
 from ..audio.echo import FRAME, Cleaned, EchoCanceller
 from ..audio.samples import Samples, to_pcm16
 from .cues import Cue, Notice, SpeechEnd
-from .detector import VoiceDetector
 from .detectors import Earshot, WebRtc
+from .evidence import VoiceEvidence
 from .framer import Framer
-from .settings import ClientDetection
+from .settings import ClientDetection, VoiceDetector
 from .utterance import Utterance
-from .voice import Voice
 
 HALF_DUPLEX = Notice(
     "half_duplex",
@@ -43,7 +48,7 @@ class Listener:
     def reset(self) -> None:
         """Start afresh, for a microphone or a room that may be another."""
         self._canceller = EchoCanceller() if self._echo_cancellation else None
-        self._voice = Voice(self._detector)
+        self._voice = VoiceEvidence(self._detector)
         self._mic, self._played = Framer(), Framer()
         self._half_duplex = False
         self.abandon()

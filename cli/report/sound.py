@@ -1,4 +1,10 @@
-"""A recording's sound, moved onto the events' clock and cut into clips for the page."""
+"""A recording's sound, moved onto the events' clock and cut into clips for the page.
+
+The WAV files count samples, and the events count seconds since `connect`. The two part whenever
+sound starts late or is lost, so each stretch is shifted by the recording's clock marks. A raw
+session played nothing, and its replies are rebuilt from the wire. All of it streams, a clip at a
+time.
+"""
 
 import io
 import itertools
@@ -11,9 +17,8 @@ import orjson
 import soundfile
 import soxr
 
-from ...audio import AudioFileError
-from ...audio.files import SIZE_UNSET
-from ...audio.protocol import Samples
+from ...audio import AudioFileError, Samples
+from ...audio.file_reader import SIZE_UNSET
 from ...live.core.inputs import CutOff, ReplyAudio
 from ...live.providers.gemini.decode import UnreadableFrame, decode
 from ...live.recording.files import RATE

@@ -1,5 +1,9 @@
 """Weighs the evidence, frame by frame, that someone is speaking.
 
+No one sign is enough: a detector scores some noises as speech, a hum has a pitch, and an echo is a
+real voice. So the last few hundred milliseconds of each sign are kept, and each question that the
+listener asks is a different demand on them.
+
 Levels are in dB and count only against the room's noise or the sound's own peak, so nothing here
 suits one microphone more than another. Durations are in frames of 16 ms.
 """
@@ -13,8 +17,8 @@ import numpy as np
 from ..audio.echo import FRAME, Cleaned
 from ..audio.samples import MIC_RATE, Samples, silence
 from . import pitch
-from .detector import VoiceDetector
 from .detectors import WebRtc
+from .settings import VoiceDetector
 
 MEMORY = 40
 ABOVE_NOISE = 6.0
@@ -28,7 +32,7 @@ def _low_pass(hertz: float) -> Samples:
 SPEECH_BAND = _low_pass(3_000) - _low_pass(100)
 
 
-class Voice:
+class VoiceEvidence:
     def __init__(self, detector: VoiceDetector) -> None:
         self._first_stage = WebRtc()
         self._second_stage = detector
