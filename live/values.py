@@ -5,7 +5,6 @@ All are immutable, and the same whichever provider serves the conversation. Ever
 """
 
 import re
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -46,7 +45,8 @@ class Tokens:
 
 
 def _sum(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
-    return dict(Counter(first) + Counter(second))
+    sums = {key: first.get(key, 0) + second.get(key, 0) for key in (*first, *second)}
+    return {key: count for key, count in sums.items() if count}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -53,12 +53,12 @@ class Changes:
         return waits or self._context.fresh_start_due is not None
 
     def _is_between_turns(self) -> bool:
-        in_line = False
+        completion, in_line = self._completion, False
         for turn in self._turns.open:
             if self._outbox.is_untouched(turn):
                 in_line = True  # turns complete in order, so later ones may only be waiting for it
-            elif turn.overtaken and turn.answered:
-                continue
-            elif not in_line or self._completion.is_held(turn):
-                return False
+            elif not (turn.overtaken and turn.answered):
+                in_line |= completion.may_be_unheard(turn)  # it waits for the input that we hold
+                if not in_line or completion.is_under_way(turn):
+                    return False
         return not self._playout.audible

@@ -51,6 +51,10 @@ class Checkpoints:
         self._announced: str | None = None
 
     @property
+    def are_saved(self) -> bool:
+        return self._archive is not None
+
+    @property
     def token(self) -> str | None:
         """What the next connection resumes."""
         return self._newest.token if self._newest and not self._renounced else None

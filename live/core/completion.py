@@ -67,22 +67,32 @@ class Completion:
     def go_on(self) -> None:
         self._ending = None
 
-    def is_held(self, turn: Draft) -> bool:
-        """By anything but its sound."""
+    def is_under_way(self, turn: Draft) -> bool:
+        """Apart from its sound."""
         return (
             turn is self._floor.speaking
             or self._outbox.holds(turn)
             or self._replies.holds(turn)
             or self._results.holds(turn)
             or turn.awaits_calls(self._report.now())
-            or self._may_be_unheard(turn)
         )
+
+    def may_be_unheard(self, turn: Draft) -> bool:
+        """Speech that was talked over, and drew not even a transcript, may have gone nowhere."""
+        if not (turn.utterances and not turn.transcribed and self._outbox.is_unanswered(turn)):
+            return False
+        later = (each for each in self._turns.open if each.id > turn.id)
+        return any(self._outbox.is_waiting(t) or self._replies.live_for(t) for t in later)
 
     def complete_ready(self) -> list[Draft]:
         now, completed = self._report.now(), list[Draft]()
         while self._turns.open:
             turn = self._turns.open[0]
-            if self.is_held(turn) or self._playout.is_playing(turn.id):
+            if (
+                self.is_under_way(turn)
+                or self._playout.is_playing(turn.id)
+                or self.may_be_unheard(turn)
+            ):
                 self._free_since = None
                 break
             if self._free_since is None or self._free_since[0] is not turn:
@@ -105,13 +115,6 @@ class Completion:
         for turn in [self._turns.complete_oldest() for _ in range(len(self._turns.open))]:
             self._completed(turn)
         playout.cut()
-
-    def _may_be_unheard(self, turn: Draft) -> bool:
-        """Speech that was talked over, and drew not even a transcript, may have gone nowhere."""
-        if not (turn.utterances and not turn.transcribed and self._outbox.is_unanswered(turn)):
-            return False
-        later = (each for each in self._turns.open if each.id > turn.id)
-        return any(self._outbox.is_waiting(t) or self._replies.live_for(t) for t in later)
 
     def _completed(self, turn: Draft) -> None:
         outcome, reason = turn.outcome

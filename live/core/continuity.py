@@ -42,7 +42,7 @@ class Continuity:
         self._call_may_be_lost = self._ended_in_mid_turn = False
 
     def opening(self) -> Opening:
-        token, history = self._context.opening()
+        token, history = self._context.opening(self._outbox.to_resend)
         return Opening(
             self._plans.current, token, history, *self._results.unsettled if token else ()
         )
@@ -77,7 +77,9 @@ class Continuity:
         self._checkpoints.take(checkpoint, next(unfinished, self._turns.next_id))
 
     def save_checkpoint(self) -> None:
-        self._checkpoints.save(self._turns.next_id, spoiled=self._ended_in_mid_turn or self._owes)
+        if self._checkpoints.are_saved:
+            spoiled = self._ended_in_mid_turn or self._owes
+            self._checkpoints.save(self._turns.next_id, spoiled=spoiled)
 
     def closing(self) -> None:
         """What is open now will be ended here, without the server's knowing."""

@@ -5,7 +5,7 @@ said, the dispatcher how its calls went. All may read a draft, and change it onl
 Changes that the application must hear of go through `Turns`.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -30,7 +30,7 @@ class Draft:
     completed_at: float | None = None
     timing: Timing = field(default_factory=Timing)
     verdict: tuple[Outcome, str | None] | None = None
-    setbacks: Counter[str] = field(default_factory=Counter[str])
+    setbacks: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
 
     user_text: str = ""
     shown: str = ""

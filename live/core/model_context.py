@@ -7,7 +7,7 @@ settings all come down to the last: they ask for a fresh connection.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -16,6 +16,7 @@ from ..events import ContextPinned, WindowOpened
 from ..memory import Archive
 from ..values import Turn
 from .checkpoints import Checkpoints
+from .draft import Draft
 from .fitting import SMALLEST_BUDGET, shortened, tokens_in
 from .history import History
 from .inputs import SEED
@@ -61,15 +62,16 @@ class ModelContext:
 
     # A new connection.
 
-    def opening(self) -> tuple[str | None, list[Line]]:
-        """The checkpoint to resume, if any, and the history to tell."""
+    def opening(self, resent: Container[Draft]) -> tuple[str | None, list[Line]]:
+        """The checkpoint to resume, if any, and the history, less the turns that go as input."""
+        known = self._known_turns(resent)
         checkpoints, first = self._checkpoints, self._checkpoints.first_missing
         if self._pending.overflowed or (first == SEED and not checkpoints.is_last_resort):
             checkpoints.renounce()
         if (token := checkpoints.token) is None:
-            first, lines = SEED, self._seed()
+            first, lines = SEED, self._seed(known)
         else:
-            lines = [] if first is None else self._told_from(first)
+            lines = [] if first is None else self._told_from(first, known)
         checkpoints.opening(first if lines else None)
         return token, lines
 
@@ -134,7 +136,7 @@ class ModelContext:
     def open_window(self, summary: str, first_turn: int, reason: str = "compaction") -> None:
         history, plan = self._history, self._plans.current
         history.open_window(summary, first_turn)
-        lines, _ = history.told_from(SEED, self._known_turns(), plan.room)
+        lines, _ = history.told_from(SEED, self._known_turns(self._turns.open), plan.room)
         size = plan.fixed_tokens + tokens_in(lines)
         history.describe_window(size, reset=reason == "reset")
         self._seed_limit = None
@@ -203,8 +205,8 @@ class ModelContext:
         plan = self._plans.current
         return max((plan.window - plan.fixed_tokens) // 2, SMALLEST_BUDGET)
 
-    def _seed(self) -> list[Line]:
-        lines, first_open = self._told_from(SEED), self._turns.first_unfinished_id
+    def _seed(self, known: list[Turn]) -> list[Line]:
+        lines, first_open = self._told_from(SEED, known), self._turns.first_unfinished_id
         self._pending.seeded(first_open)
         self.fresh_start_due, self._reminded_at = None, -math.inf
         self._seed_tokens = tokens_in(lines)
@@ -212,10 +214,10 @@ class ModelContext:
         self._meter.resize(self._plans.current.fixed_tokens + self._seed_tokens)
         return lines
 
-    def _told_from(self, first_turn: int) -> list[Line]:
+    def _told_from(self, first_turn: int, known: list[Turn]) -> list[Line]:
         room = self._plans.current.room
         budget = min(room, self._seed_limit or room)
-        lines, trimmed = self._history.told_from(first_turn, self._known_turns(), budget)
+        lines, trimmed = self._history.told_from(first_turn, known, budget)
         if trimmed:
             message = "The history did not fit the new connection, so parts were left out."
             self._report.problem("context_trimmed", message)
@@ -227,10 +229,7 @@ class ModelContext:
             self._archive.keep_note(added)
         self.take_over_old_turns()
 
-    def _known_turns(self) -> list[Turn]:
-        """An open turn counts once it is answered. Until then the outbox is to deliver it."""
-        turns = self._turns
-        return [
-            *turns.completed,
-            *(turns.record(t, once_played=True) for t in turns.open if t.answered),
-        ]
+    def _known_turns(self, resent: Container[Draft]) -> list[Turn]:
+        """An open turn counts too, if it has been answered, or was talked over and let go."""
+        past = (turn for turn in self._turns.open if turn.answered or turn not in resent)
+        return [*self._turns.completed, *(self._turns.record(t, once_played=True) for t in past)]

@@ -85,6 +85,10 @@ class Outbox:
         """Apart from speech in the stream."""
         return [entry.turn for entry in self._inputs if not entry.answered]
 
+    @property
+    def to_resend(self) -> set[Draft]:
+        return {*self.unanswered, *self._stream.unanswered}
+
     def is_unanswered(self, turn: Draft) -> bool:
         return any(not entry.answered for entry in self._by_turn.get(turn, ()))
 
@@ -227,7 +231,7 @@ class Outbox:
         now, standby = self._report.now(), self._plans.current.agent.standby
         if not (standby and standby.suspend and now - self._link.down_since > STALE_SPEECH):
             return
-        for turn in [*self.unanswered, *self._stream.unanswered]:
+        for turn in self.to_resend:
             ended = turn.timing.speech_ended
             if turn.utterances and ended is not None and now - ended > STALE_SPEECH:
                 self.give_up(turn, "unanswered", "the link was down for too long")

@@ -5,7 +5,7 @@ estimated, so that compaction can begin in time. Each bill is priced as it arriv
 change of prices does not reach back.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 
 from ..events import UsageUpdated
 from ..values import Tokens, Usage
@@ -18,6 +18,8 @@ from .retelling import lines_of
 from .tokens import AUDIO_TOKENS_PER_SECOND
 
 BUDGET_WARNING = 0.8
+
+_COUNTS = fields(Tokens)
 
 
 class Meter:
@@ -50,7 +52,8 @@ class Meter:
         if prices := agent.prices:  # a stored session may have been billed without any
             earlier = prices.cost_of(before) if before.cost is None else before.cost
             cost = earlier + prices.cost_of(tokens)
-        counts = asdict(before + tokens)
+        total = before + tokens
+        counts = {each.name: getattr(total, each.name) for each in _COUNTS}
         self.usage = replace(before, **counts, last_response=tokens, cost=cost)
         if turn and tokens.input_tokens and turn.id >= self._counts_from:
             self._measure(tokens, turn, calls)
@@ -70,9 +73,7 @@ class Meter:
         self.resize(self.usage.context_tokens + tokens)
 
     def resize(self, context_tokens: int) -> None:
-        before = self.usage
-        self._set_size(context_tokens)
-        if self.usage != before:
+        if self._set_size(context_tokens):
             self._announce(None)
 
     def notify(self, notice: str) -> None:
@@ -109,9 +110,11 @@ class Meter:
             message = f"The service has not compressed the context at {self._trigger:,} tokens."
             self._report.problem("compression_missing", message)
 
-    def _set_size(self, tokens: int) -> None:
-        window = self._plans.current.window
-        self.usage = replace(self.usage, context_tokens=tokens, context_window=window)
+    def _set_size(self, tokens: int) -> bool:
+        usage, window = self.usage, self._plans.current.window
+        if changed := (tokens, window) != (usage.context_tokens, usage.context_window):
+            self.usage = replace(usage, context_tokens=tokens, context_window=window)
+        return changed
 
     def _announce(self, turn: Draft | None) -> None:
         self._report.emit(UsageUpdated(self.usage, at=self._report.now(), turn_id=turn and turn.id))

@@ -15,7 +15,7 @@ from itertools import count
 from antiphon.live import Agent, LinkError, Settings
 from antiphon.live.agent import detection_of
 from antiphon.live.core.conversation import Conversation
-from antiphon.live.core.inputs import Cause, Lost, Ready
+from antiphon.live.core.inputs import Cause, Lost, Ready, ResultsIgnored
 from antiphon.live.core.plan import Plan
 from antiphon.live.core.ports import Due
 from antiphon.live.memory import Memory
@@ -111,7 +111,7 @@ class FakeWire:
         pass
 
     def tick(self):
-        return ()
+        return [ResultsIgnored(tuple(self.release_calls()))] if self._inherited else []
 
     def _owe(self, kind, *what):
         self.sent.append((kind, reply := next(self._ids), *what))

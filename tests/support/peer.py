@@ -236,13 +236,17 @@ async def talking(agent=MANUAL, *, platform="gemini", setups=(), port=0, **optio
             check_client_message(message, {"gemini": "gemini_api"}.get(platform, platform), DATA)
 
 
-def check_events(events):
+def check_phases_and_turns(events):
     changes = [event for event in events if event.type == "phase_changed"]
     assert changes[0].previous == changes[-1].phase == "Disconnected"
     assert all(change.previous.can_transition_to(change.phase) for change in changes)
     assert all(a.phase is b.previous for a, b in pairwise(changes))
     completed = [event.turn.id for event in events if event.type == "turn_completed"]
     assert completed == sorted(set(completed))
+
+
+def check_events(events):
+    check_phases_and_turns(events)
     assert [event.type for event in events].index("closed") == len(events) - 1
     assert not [e for e in events if e.type == "problem" and e.code == "handler_failed"]
     error = events[-1].error

@@ -1,0 +1,102 @@
+"""Whatever happens in whatever order, the core keeps its promises.
+
+ANTIPHON_ORDERS sets how many orders are tried. A failure names its seed and lists its moves.
+"""
+
+import os
+import re
+from collections import Counter, defaultdict
+from itertools import pairwise
+from random import Random
+
+import pytest
+
+from support.peer import check_phases_and_turns
+from support.shuffle import Shuffle
+
+ORDERS = int(os.environ.get("ANTIPHON_ORDERS", "10000"))
+BATCHES = 4
+MOVES = 16
+
+
+def check_the_events_add_up(bench):
+    check_phases_and_turns(bench.events)
+    records, said, replied, speech = {}, defaultdict(str), defaultdict(str), ["speech_ended"]
+    for event in bench.events:
+        if event.type in ("turn_completed", "turn_amended"):
+            records[event.turn_id] = event.turn
+        elif event.type in ("user_transcript", "text_sent"):
+            said[event.turn_id] += event.text
+        elif event.type == "model_transcript":
+            replied[event.turn_id] += event.text
+        elif event.type == "transcript_withdrawn":
+            (said if event.role == "user" else replied)[event.turn_id] = ""
+        elif event.type in ("speech_started", "speech_ended"):
+            speech.append(event.type)
+    assert all(a != b for a, b in pairwise([*speech, "speech_started"]))
+    assert [*records.values()] == bench.turns
+    assert {id for id, text in (*said.items(), *replied.items()) if text} <= set(records)
+    for id, turn in records.items():
+        assert turn.user_text == said[id].strip()
+        assert turn.text.startswith(replied[id]) or turn.interrupted
+        assert replied[id].startswith(turn.played_text) or turn.interrupted
+
+
+def check_each_call_runs_and_ends_once(bench):
+    assert set(bench.tools.runs.values()) <= {1}
+    requested = Counter(event.call.id for event in bench.of("tool_requested"))
+    assert requested == Counter(event.call.id for event in bench.of("tool_finished"))
+    assert set(requested.values()) <= {1}
+
+
+def check_each_connection_is_told_things_once(shuffle):
+    letters = {"start_speech": "S", "audio": "a", "end_speech": "E", "prompt": "P"}
+    for wire in shuffle.bench.wires:
+        assert set(Counter(text for *_, text in wire.of("prompt")).values()) <= {1}
+        if shuffle.agent.turn_detection == "manual":
+            order = "".join(letters.get(kind, "") for kind, *_ in wire.sent)
+            assert re.fullmatch("(Sa+E|P)*(Sa+)?", order), order
+
+
+def check_the_model_knows_everything(shuffle):
+    bench = shuffle.bench
+    known, turns = "\n".join(bench.wire.context), {turn.id: turn for turn in bench.turns}
+    ours = {id for id, *_ in shuffle.calls}
+    calls = (call for turn in bench.turns for call in turn.tool_calls if call.id in ours)
+    results = [call.result for call in calls if call.status == "completed"]
+    lacking = [
+        text for text in (*shuffle.typed.values(), *shuffle.notes, *results) if text not in known
+    ]
+    assert lacking == []
+    assert all(turns[id].user_text == text for id, text in shuffle.typed.items())
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_the_core_keeps_its_promises_in_any_order_of_input(batch):
+    happened = Counter()
+    for seed in range(batch, ORDERS, BATCHES):
+        shuffle = Shuffle(Random(seed))
+        try:
+            for _ in range(MOVES):
+                shuffle.step()
+            shuffle.come_to_rest()
+            shuffle.user_types()  # what was waiting for input goes now
+            shuffle.come_to_rest()
+            assert shuffle.core.phases.phase == "Active"
+            check_the_model_knows_everything(shuffle)
+            shuffle.bench.close()
+            check_the_events_add_up(shuffle.bench)
+            check_each_call_runs_and_ends_once(shuffle.bench)
+            check_each_connection_is_told_things_once(shuffle)
+        except Exception as error:
+            error.add_note(f"Seed {seed}: {', '.join(shuffle.trace)}")
+            raise
+        happened.update(event.type for event in shuffle.bench.events)
+    rare = [
+        "reconnected",
+        "interrupted",
+        "transcript_withdrawn",
+        "compaction_completed",
+        "suspended",
+    ]
+    assert [kind for kind in [*rare, "turn_amended", "tool_finished"] if not happened[kind]] == []
