@@ -4,6 +4,7 @@ Notes, reminders and results that no connection would take are not sent as they 
 anything that is sent may interrupt a reply. They go in a lull, or just ahead of the user's input.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...tools.ledger import Answer
@@ -14,7 +15,7 @@ from .pending_context import PendingContext
 from .plan import Plans
 from .ports import Line
 from .replies import Replies
-from .results import Results
+from .results import Results, wants_a_word
 from .retelling import describe_late, note
 from .turns import Turns
 
@@ -36,6 +37,7 @@ class Briefing:
         if plan.speech_interrupts if spoken else plan.typing_interrupts:
             self._replies.overtake()
         self.tell_all(turn.id)
+        self._results.take_unspoken()  # the reply to this input can speak of them
 
     def tell_all(self, before_turn: int) -> None:
         self._results.release_inherited()
@@ -47,18 +49,19 @@ class Briefing:
     def results_to_speak_of(self, *, all_calls: bool) -> tuple[Draft, list[Line]] | None:
         """A turn, and the results in words that should draw its reply. The rest become notes."""
         untold = self._results.take_untold()
-        if all_calls or any(_wants_a_word(*each) for each in untold):
+        if all_calls or any(wants_a_word(*each) for each in untold):
             self._results.release_inherited()  # now, so that one prompt has their results too
             untold += self._results.take_untold()
         for each in untold:
-            if not _wants_a_word(*each):
+            if not wants_a_word(*each):
                 self._context.tell(self._in_words(*each))
-        if not (aloud := [each for each in untold if _wants_a_word(*each)]):
+        if not (aloud := [each for each in untold if wants_a_word(*each)]):
             return None
-        waiting = (turn for turn, _ in aloud if not turn.overtaken)
-        turn = next(waiting, None) or self._turns.begin(self._plans.current.settings)
-        turn.reopen()
-        return turn, [self._in_words(*each) for each in aloud]
+        return self._turn_for(turn for turn, _ in aloud), [self._in_words(*each) for each in aloud]
+
+    def ask_about_results(self) -> None:
+        if asked_in := self._results.take_unspoken():
+            self._replies.ask(self._turn_for(asked_in))
 
     def tell_notes(self) -> None:
         unannounced = self._plans.current.server_detects  # then there is no moment before input
@@ -67,9 +70,12 @@ class Briefing:
         if (self._pending.fresh or unannounced) and not self._replies.live:
             self._pending.send(self._turns.next_id)
 
+    def _turn_for(self, asked_in: Iterable[Draft]) -> Draft:
+        """The turn in which the model is to speak of results: their own, if that still waits."""
+        waiting = (turn for turn in asked_in if not turn.overtaken)
+        turn = next(waiting, None) or self._turns.begin(self._plans.current.settings)
+        turn.reopen()
+        return turn
+
     def _in_words(self, turn: Draft, answer: Answer) -> Line:
         return note(self._context.within_limit(describe_late(answer.call, turn.user_text)))
-
-
-def _wants_a_word(turn: Draft, answer: Answer) -> bool:
-    return answer.scheduling != "silent" and (answer.call.background or not turn.cut)

@@ -39,10 +39,12 @@ class Changes:
     def make_if_due(self) -> None:
         link, context = self._link, self._context
         between_turns = self._is_due and self._is_between_turns()
+        begun = link.up or link.setting_up
         if between_turns and self._plans.change_waits:
+            begun |= link.is_dialling  # the address can depend on the plan
             unbegun = (turn.id for turn in self._turns.open if self._outbox.is_untouched(turn))
             context.change_plan(next(unbegun, self._turns.next_id))
-        if between_turns and context.fresh_start_due and (link.up or link.setting_up):
+        if between_turns and context.fresh_start_due and begun:
             self._continuity.restart(context.fresh_start_due)
         due, busy = self._is_due, link.wire is not None and not link.wire.takes_input
         self._outbox.hold(inputs=due or busy, stream=(due and between_turns) or busy)

@@ -18,12 +18,16 @@ from .plan import Plans
 from .playout import Playout
 from .ports import Opening
 from .replies import Replies
+from .reporter import Reporter
 from .results import Results
 from .turns import Turns
+
+LATE_TRANSCRIPT = 10.0
 
 
 @dataclass(eq=False, repr=False)
 class Continuity:
+    _report: Reporter
     _plans: Plans
     _link: Link
     _checkpoints: Checkpoints
@@ -40,6 +44,17 @@ class Continuity:
         self.first_safe_turn = 0
         """Before it, input may be swallowed by a call that was lost on its way here."""
         self._call_may_be_lost = self._ended_in_mid_turn = False
+
+    @property
+    def can_move(self) -> bool:
+        """Whether to leave now would lose nothing. A seed has to wait for the turn's record."""
+        if self._calls.open or self._results.undelivered or self._outbox.unanswered:
+            return False
+        if self._checkpoints.token:
+            return not self._checkpoints.is_behind
+        lately = self._report.wall_time() - LATE_TRANSCRIPT
+        words_may_come = any((t.completed_at or 0) > lately for t in self._turns.untranscribed)
+        return not (self._turns.open or words_may_come)
 
     def opening(self) -> Opening:
         token, history = self._context.opening(self._outbox.to_resend)
@@ -99,6 +114,6 @@ class Continuity:
             self._floor.end_speech()
         self._calls.disconnected()
         self._replies.disconnected()
-        self._playout.reply_over()
+        self._playout.reply_over(played=plan.ends_when_played)
         self._context.disconnected()
         self._outbox.disconnected()

@@ -124,6 +124,7 @@ class Conversation:
 
         # From one connection to the next.
         self._continuity = continuity = Continuity(
+            report,
             plans,
             link,
             checkpoints,
@@ -256,6 +257,9 @@ class Conversation:
         self._show_phase()
 
     def call_answered(self, answer: Answer) -> None:
+        urgent = answer.scheduling == "interrupt" and not self._floor.speaking
+        if urgent and self.plans.current.replies_on_request:  # otherwise the server does this
+            self._floor.cut()
         self._calls.answered(answer)
 
     def end_after_reply(self, reason: str) -> None:
@@ -367,8 +371,8 @@ class Conversation:
                     self.end(self._recovery.give_up(error))
             case inputs.Checkpoint():
                 self._continuity.checkpointed(news)
-            case inputs.UpdateRefused(reason):
-                self._context.undo_change(reason)
+            case inputs.UpdateRefused(origin, reason):
+                self._context.update_refused(origin, reason)
             case inputs.Limited(notice):
                 self.meter.notify(notice)
             case inputs.Trouble(code, message):
@@ -376,7 +380,7 @@ class Conversation:
             case inputs.SpeechBegan() | inputs.SpeechOver():
                 self._transcripts.signalled(news)
             case inputs.UserText():
-                if turn := self._transcripts.add(news):
+                if (turn := self._transcripts.add(news)) and not news.provisional:
                     self._calls.user_said(turn)
             case inputs.Unasked():
                 self._reception.unasked()

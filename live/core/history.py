@@ -5,7 +5,7 @@ happened. Nothing leaves it until a summary stands for it, short of a bound on m
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -98,7 +98,9 @@ class History:
         self.pinned.clear()
         self._notes.clear()
 
-    def told_from(self, first_turn: int, turns: Sequence[Turn], budget: int) -> Told:
+    def told_from(
+        self, first_turn: int, turns: Sequence[Turn], budget: int, wordless: Collection[int] = ()
+    ) -> Told:
         """What a connection lacks that has only the turns before this one, within a budget."""
         standing = [pin(key, text) for key, text in self.pinned.items()]
         if first_turn:
@@ -107,7 +109,7 @@ class History:
             standing.insert(
                 0, note(f"A summary of our conversation so far:\n{self.window.summary}")
             )
-        rest = [*self._since(first_turn, turns)]
+        rest = [*self._since(first_turn, turns, wordless)]
         kept = [*chain(*fit_both(standing, rest, budget))]
         return Told(kept, kept != standing + rest)
 
@@ -121,7 +123,9 @@ class History:
         heading = "".join(f"Earlier summary:\n{line.text}\n\n" for line in earlier)
         return heading + transcript_of(rest), trimmed
 
-    def _since(self, first_turn: int, turns: Sequence[Turn]) -> Iterator[Line]:
+    def _since(
+        self, first_turn: int, turns: Sequence[Turn], wordless: Collection[int] = ()
+    ) -> Iterator[Line]:
         told = [turn for turn in turns if turn.id >= max(first_turn, self.window.first_turn)]
         told_ids = {turn.id for turn in told}
         loose = (each for each in self._loose if each[0] >= max(first_turn, self.window.first_turn))
@@ -133,6 +137,7 @@ class History:
             ),
             *(each for each in self._older if each[0] >= first_turn),
             *((turn_id, note(text)) for turn_id, text in loose),
+            *((id, Line("user", "", speech_of=id)) for id in wordless if id in told_ids),
             *((turn.id, line) for turn in told for line in lines_of(turn, self._faults)),
         ]
         return (line for _, line in sorted(placed, key=lambda each: each[0]))

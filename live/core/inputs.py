@@ -7,7 +7,8 @@ core can rely on two things whichever service is behind it:
   tool, and one that speaks of the result.
 * Every reply gets one `Ended`. If the server leaves it out after a reply has been generated, cut
   off or overtaken, the provider supplies it within seconds. A reply that simply stops is a stall,
-  which the core notices.
+  which the core notices. Before the end comes `Generated` if the reply is whole, or `CutOff` if
+  it was stopped, by whichever side.
 """
 
 from collections.abc import Collection, Mapping
@@ -55,7 +56,7 @@ class Ready:
 
 @dataclass(slots=True)
 class Leaving:
-    """The connection will not last. Leave it at a quiet moment, and at `by` in any case."""
+    """The connection will not last. Leave it at the first quiet moment, and at `by` in any case."""
 
     by: float
 
@@ -82,6 +83,8 @@ class Checkpoint:
 class UpdateRefused:
     """The server has turned down a new plan, and left the connection open."""
 
+    origin: str
+    """Of that plan."""
     reason: str
 
 
@@ -120,7 +123,9 @@ class UserText:
     turn: int | None = None
     """None if the server does not say which speech it is of."""
     whole: bool = False
-    """It replaces the pieces that came before."""
+    """It is all of the turn's speech, and replaces the pieces that came before."""
+    provisional: bool = False
+    """The whole is yet to come, so nothing is to be approved on the strength of this."""
 
 
 # A reply.
@@ -134,7 +139,7 @@ class Unasked:
 @dataclass(slots=True)
 class ReplyAudio:
     pcm: bytes
-    """24 kHz mono PCM16."""
+    """24 kHz mono PCM16, in whole samples."""
     reply: ReplyId = NO_REPLY
 
 
@@ -166,6 +171,15 @@ class Sources:
 class Billed:
     tokens: Tokens
     reply: ReplyId = NO_REPLY
+    one_round: bool = False
+    """It counts the context once, even if the reply made calls."""
+
+
+@dataclass(slots=True)
+class Working:
+    """The reply has nothing to show yet, but has not stalled."""
+
+    reply: ReplyId
 
 
 @dataclass(slots=True)
@@ -184,7 +198,7 @@ class Generated:
 
 @dataclass(slots=True)
 class CutOff:
-    """The server has stopped the reply for newer input. This may come after `Ended`."""
+    """The server has stopped the reply. This may come after `Ended`."""
 
     reply: ReplyId = NO_REPLY
     mistaken: bool = False
@@ -217,7 +231,9 @@ class ResultsIgnored:
 
 
 Content: TypeAlias = ReplyAudio | ReplyText | FunctionCall
-ReplyNews: TypeAlias = Content | Sources | Billed | Hesitating | Generated | CutOff | Ended
+ReplyNews: TypeAlias = (
+    Content | Sources | Billed | Working | Hesitating | Generated | CutOff | Ended
+)
 LinkNews: TypeAlias = Ready | Leaving | Lost | Checkpoint | UpdateRefused | Limited | Trouble
 UserNews: TypeAlias = SpeechBegan | SpeechOver | UserText
 Input: TypeAlias = LinkNews | UserNews | Unasked | ReplyNews | CallsCancelled | ResultsIgnored

@@ -50,6 +50,10 @@ class Link:
         return self._unready is not None
 
     @property
+    def is_dialling(self) -> bool:
+        return self._phases.phase is Phase.CONNECTING
+
+    @property
     def suspended(self) -> bool:
         return self.attempt is None and not self._stopped
 

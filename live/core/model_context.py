@@ -119,10 +119,7 @@ class ModelContext:
 
     def change_plan(self, first_turn: int) -> None:
         self._plans.advance(first_turn)
-        if self._pending.update(self._plans.current, first_turn):
-            self._checkpoints.settings_changed()
-        else:
-            self.start_afresh("new settings")
+        self._tell_plan(first_turn)
 
     def undo_change(self, refusal: object) -> bool:
         """Go back on the newest unproven change of plan, and say whether there was one."""
@@ -132,6 +129,12 @@ class ModelContext:
             self.go_back()
             self._report.problem("update_refused", f"{refusal} The earlier settings stay.")
         return undone
+
+    def update_refused(self, origin: str, reason: str) -> None:
+        """The connection stays open. A plan that a later one has replaced no longer matters."""
+        if origin == self._plans.current.origin and self._plans.undo():
+            self._tell_plan(self._turns.first_unfinished_id)
+            self._report.problem("update_refused", f"{reason} The earlier settings stay.")
 
     def open_window(self, summary: str, first_turn: int, reason: str = "compaction") -> None:
         history, plan = self._history, self._plans.current
@@ -205,6 +208,12 @@ class ModelContext:
         plan = self._plans.current
         return max((plan.window - plan.fixed_tokens) // 2, SMALLEST_BUDGET)
 
+    def _tell_plan(self, first_turn: int) -> None:
+        if self._pending.update(self._plans.current, first_turn):
+            self._checkpoints.settings_changed()
+        else:
+            self.start_afresh("new settings")
+
     def _seed(self, known: list[Turn]) -> list[Line]:
         lines, first_open = self._told_from(SEED, known), self._turns.first_unfinished_id
         self._pending.seeded(first_open)
@@ -217,7 +226,8 @@ class ModelContext:
     def _told_from(self, first_turn: int, known: list[Turn]) -> list[Line]:
         room = self._plans.current.room
         budget = min(room, self._seed_limit or room)
-        lines, trimmed = self._history.told_from(first_turn, known, budget)
+        wordless = {turn.id for turn in self._turns.untranscribed if not turn.shown}
+        lines, trimmed = self._history.told_from(first_turn, known, budget, wordless)
         if trimmed:
             message = "The history did not fit the new connection, so parts were left out."
             self._report.problem("context_trimmed", message)

@@ -146,9 +146,9 @@ class Outbox:
             if wire := self._link.wire:
                 self._await_reply(turn, wire.end_speech(turn.id))
         elif (entry := self._speech_of(turn)) and isinstance(audio := entry.content, KeptAudio):
-            if not (entry.begun or audio.waiting):
-                entry.rewind()  # an empty press dropped the reply, so it is asked for again
             entry.whole = True
+            if not (entry.begun or audio.waiting):  # an empty press has dropped the reply
+                self._ask_again(entry)
             self.flush()
 
     def add_video(self, frame: Image | None) -> None:
@@ -162,6 +162,7 @@ class Outbox:
             turn, lines = untold
             self.add_prompt(turn, Prompt("\n".join(line.text for line in lines), results=lines))
         self._briefing.tell_notes()
+        self._briefing.ask_about_results()
 
     # What becomes of it.
 
@@ -252,7 +253,7 @@ class Outbox:
             self._briefing.tell_all(first_unfinished)
         for turn in stream.unanswered:
             turn.hear_afresh(unmarked=True)
-            self._await_reply(turn, wire.end_speech(turn.id))
+            self._await_reply(turn, wire.expect(turn.id, optional=self._plans.current.may_decline))
         stream.connected()
         # A typed turn goes where it came in the stream.
         stream.flush(until=min((e.stream_position for e in self._inputs), default=0))
@@ -285,6 +286,12 @@ class Outbox:
             self._await_reply(turn, wire.end_speech(turn.id))
         entry.sent = entry.whole
         return entry.sent
+
+    def _ask_again(self, entry: _Input) -> None:
+        if entry.delivered and self._replies.ask(entry.turn):
+            entry.sent = True
+        else:
+            entry.rewind()
 
     def _await_reply(self, turn: Draft, due: Due) -> None:
         if not turn.answered:

@@ -64,6 +64,12 @@ class Plan:
     """The size at which the service has been asked to drop old turns."""
     speaks: bool = True
     typing_interrupts: bool = True
+    may_decline: bool = False
+    """The model may choose not to answer speech."""
+    replies_on_request: bool = False
+    """It does not react to a result until it is asked to."""
+    ends_when_played: bool = True
+    """The server holds a reply's end back for as long as its audio takes."""
     transcribes_late: bool = False
     """No words of an utterance come before its end."""
     takes_tool_images: bool = True

@@ -80,11 +80,11 @@ class Playout:
         """Hold nothing back in the hope of more."""
         self._speaker.end()
 
-    def reply_over(self) -> None:
-        """A raw session has no other way to learn that its application has played everything."""
+    def reply_over(self, *, played: bool) -> None:
+        """`played` is a raw session's only sign that its application has played everything."""
         self.flush()
         if isinstance(self._speaker, _AssumedSpeaker):
-            self._speaker.finish()
+            self._speaker.finish(played=played)
 
     def cut(self, turns: Iterable[int] = ()) -> None:
         """Drop all that is unheard. For these turns, so are words that ran ahead of their audio."""
@@ -115,15 +115,19 @@ class Playout:
 
 
 class _AssumedSpeaker:
-    """Takes it that the application plays audio as it arrives, until `finish` says it is done."""
+    """Takes it that the application plays audio as it arrives."""
 
     underruns = 0
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.written = 0
-        self.audible = False
         self._now = now
         self._dry_at = 0.0
+        self._more_to_come = False
+
+    @property
+    def audible(self) -> bool:
+        return self._more_to_come or (self._dry_at > 0 and self._now() < self._dry_at)
 
     @property
     def heard(self) -> int:
@@ -134,15 +138,15 @@ class _AssumedSpeaker:
     def write(self, pcm: bytes) -> bool:
         self._dry_at = max(self._dry_at, self._now()) + len(pcm) / (2 * OUTPUT_RATE)
         self.written += len(pcm) // 2
-        self.audible = True
+        self._more_to_come = True
         return True
 
-    def finish(self) -> None:
-        self.audible, self._dry_at = False, 0.0
+    def finish(self, *, played: bool) -> None:
+        self._more_to_come, self._dry_at = False, 0.0 if played else self._dry_at
 
     def cut(self) -> None:
         self.written = self.heard
-        self.finish()
+        self.finish(played=True)
 
     def end(self) -> None:
         """Nothing is held back here."""

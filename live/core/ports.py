@@ -25,6 +25,8 @@ class Line(NamedTuple):
     text: str
     call: ToolCall | None = None
     """The call that the text describes, for a provider that can tell it as a call."""
+    speech_of: int | None = None
+    """With no text: a turn whose speech was never transcribed, for a provider that has kept it."""
 
 
 class Opening(NamedTuple):
@@ -97,14 +99,17 @@ class Wire(Protocol):
     # Replies.
 
     def expect(self, turn: int, *, optional: bool) -> Due:
-        """Another reply is to come for this turn, with no new input."""
+        """A reply may come for this turn by itself. After `Unasked`, it is the one in hand."""
         ...
 
+    def ask(self, turn: int) -> Due | None:
+        """Have the model speak with no new input, if the protocol can."""
+
     def overtake(self) -> None:
-        """Input is about to go that takes the place of every reply so far."""
+        """Input is about to go that takes the place of every reply so far, cut or not."""
 
     def cut(self, reply: ReplyId, heard_samples: int) -> None:
-        """The user will hear no more of this reply."""
+        """The user hears no more of it. This may come before it begins or after it has ended."""
 
     def forget(self, reply: ReplyId) -> None:
         """An optional reply is no longer awaited. It needs no `Ended`."""

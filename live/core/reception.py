@@ -21,6 +21,7 @@ from .inputs import (
     ReplyAudio,
     ReplyNews,
     Sources,
+    Working,
 )
 from .plan import Plans
 from .playout import Playout
@@ -80,6 +81,8 @@ class Reception:
                 self._end(reply, news)
             case CutOff():
                 self._cut_off(reply, mistaken=news.mistaken)
+            case Working():
+                pass
             case Hesitating():
                 reply.hesitate()
             case Sources(sources):
@@ -150,7 +153,7 @@ class Reception:
             self._words(reply, turn, turn.aside)
         self._replies.end(reply)
         if self._end_speech(reply):
-            self._playout.reply_over()
+            self._playout.reply_over(played=self._plans.current.ends_when_played)
         if turn is None or not stands:
             return
         more_is_owed = self._replies.live_for(turn)
@@ -190,4 +193,4 @@ class Reception:
         if turn:
             turn.bill(bill.tokens)
             self._turns.amend(turn)
-        self._meter.bill(bill.tokens, turn, reply.calls if reply else 0)
+        self._meter.bill(bill.tokens, turn, reply.calls if reply and not bill.one_round else 0)

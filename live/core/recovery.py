@@ -81,9 +81,7 @@ class Recovery:
             self._continuity.restart(_LEAVING)
 
     def leave_if_quiet(self) -> None:
-        if self._link.leave_by is None or self._checkpoints.is_behind:
-            return
-        if not (self._calls.open or self._results.undelivered or self._outbox.unanswered):
+        if self._link.leave_by is not None and self._continuity.can_move:
             self._continuity.restart(_LEAVING)
 
     def _is_overdue(self, reply: Reply, now: float) -> bool:

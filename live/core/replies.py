@@ -119,6 +119,11 @@ class Replies:
         if wire := self._link.wire:
             self.owe(turn, wire.expect(turn.id, optional=optional))
 
+    def ask(self, turn: Draft) -> bool:
+        if due := self._link.wire and self._link.wire.ask(turn.id):
+            self.owe(turn, due)
+        return due is not None
+
     def overtake(self) -> None:
         for reply in self.live:
             reply.live, reply.discarded = False, True

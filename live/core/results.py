@@ -42,10 +42,12 @@ class _Delivery:
     sent_at: float | None = None
     passed_over: bool = False
     """The model need not react to it any more. But only a reply shows that it has it."""
+    needs_asking: bool = False
+    """It has been sent, but the model will not speak of it until it is asked to."""
 
     @property
     def awaits_reaction(self) -> bool:
-        return self.known is _Known.OPEN and self.sent_at is not None
+        return self.known is _Known.OPEN and self.sent_at is not None and not self.needs_asking
 
     @property
     def is_silent(self) -> bool:
@@ -130,7 +132,7 @@ class Results:
         self._dismissed = {}
         blocked = self._blocked_turns()
         for id, delivery in list(self._deliveries.items()):
-            if delivery.sent_at is None:
+            if delivery.sent_at is None or delivery.needs_asking:
                 continue
             delivery.known = _Known.OPEN
             if delivery.turn not in blocked:
@@ -157,6 +159,13 @@ class Results:
         if wire := self._link.wire:
             self.ignored(wire.release_calls())
 
+    def take_unspoken(self) -> list[Draft]:
+        """The turns whose results still need a reply to be asked for. One is about to be."""
+        unspoken = [delivery for delivery in self._deliveries.values() if delivery.needs_asking]
+        for delivery in unspoken:
+            delivery.needs_asking, delivery.sent_at = False, self._report.now()
+        return [delivery.turn for delivery in unspoken]
+
     def take_untold(self) -> list[tuple[Draft, Answer]]:
         """The results that have to be told in words. From here on they are the caller's."""
         untold = [
@@ -181,7 +190,7 @@ class Results:
 
     def disconnected(self) -> None:
         for delivery in self._deliveries.values():
-            delivery.sent_at = None
+            delivery.sent_at, delivery.needs_asking = None, False
 
     def connected(self, *, resumed: bool) -> None:
         if not resumed:
@@ -207,9 +216,16 @@ class Results:
         delivery.sent_at = self._report.now()
         if is_open := delivery.known is _Known.OPEN:
             turn.reopen()
-        wanted = is_open and not (turn.overtaken or turn.is_being_spoken)
-        if due := wire.answer(answer, turn.id if wanted else None):
+        at_once = is_open and not (turn.overtaken or turn.is_being_spoken)
+        if is_open and self._plans.current.replies_on_request:
+            others = (call for call in turn.calls.values() if call.id != answer.call.id)
+            blocked = any(not (call.background or call.status.finished) for call in others)
+            delivery.passed_over |= not wants_a_word(turn, answer)
+            delivery.needs_asking = not delivery.passed_over
+            at_once &= delivery.needs_asking and not blocked
+        if due := wire.answer(answer, turn.id if at_once else None):
             self._replies.owe(turn, due)
+            self.take_unspoken()
 
     def _taken(self, call_id: str, turn: Draft) -> None:
         self._effects.got(call_id, turn.id)
@@ -224,3 +240,8 @@ class Results:
 
     def _blocked_turns(self) -> set[Draft]:
         return {turn for turn in {d.turn for d in self._deliveries.values()} if turn.is_blocked}
+
+
+def wants_a_word(turn: Draft, answer: Answer) -> bool:
+    """Whether the user should hear of a result, and not only the model."""
+    return answer.scheduling != "silent" and (answer.call.background or not turn.cut)

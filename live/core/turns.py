@@ -43,6 +43,12 @@ class Turns:
     def first_unfinished_id(self) -> int:
         return self.open[0].id if self.open else self.next_id
 
+    @property
+    def untranscribed(self) -> list[Draft]:
+        """The latest turns whose speech has been answered, and has no words yet."""
+        answered = (turn for turn in (*self._spoken, *self.open) if turn.answered)
+        return [turn for turn in answered if turn.utterances and not turn.transcribed]
+
     def spoken_turn(self, id: int) -> Draft | None:
         return next((turn for turn in (*self.open, *self._spoken) if turn.id == id), None)
 

@@ -9,9 +9,8 @@ import asyncio
 
 from ..core.conversation import Conversation
 from ..core.link import Attempt
-from ..core.ports import Wire
+from ..core.ports import Clock, Wire
 from ..errors import LinkError
-from .bus import Bus
 from .driver import Driver
 from .provider import Provider
 from .socket import MAX_UNSENT_BYTES, Socket
@@ -19,10 +18,10 @@ from .tap import Tap
 
 
 class Dialler:
-    def __init__(self, driver: Driver, provider: Provider, bus: Bus, tap: Tap | None) -> None:
+    def __init__(self, driver: Driver, provider: Provider, clock: Clock, tap: Tap | None) -> None:
         self._driver, self._core = driver, driver.core
         self._provider = provider
-        self._now = bus.now
+        self._clock = clock
         self._tap = tap
         self._attempt: Attempt | None = None
         self._task: asyncio.Task[None] | None = None
@@ -61,7 +60,7 @@ class Dialler:
         elif socket.unsent_bytes > MAX_UNSENT_BYTES:
             socket.abort("the server stopped reading")
         core.take(wire.tick())
-        core.tick(alive_at=self._now() - socket.silent_for)
+        core.tick(alive_at=self._clock.now() - socket.silent_for)
 
     def _follow(self) -> None:
         if self._wire and self._socket:
@@ -82,7 +81,7 @@ class Dialler:
                 plan = core.dialling()
             self._socket = socket = await Socket.open(provider, plan, self._tap)
             with driver as core:
-                self._wire = wire = provider.wire(core.opening(), self._now)
+                self._wire = wire = provider.wire(core.opening(), self._clock)
                 core.set_up(wire)
             async with socket.setting_up(core.plans.current.setup_timeout):
                 while self._attempt is attempt and not core.link.up:

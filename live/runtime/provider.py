@@ -12,7 +12,7 @@ from ...tools.definition import AnyTool
 from ..agent import Agent
 from ..core.inputs import Input
 from ..core.plan import Plan
-from ..core.ports import Opening, Wire
+from ..core.ports import Clock, Opening, Wire
 from ..endpoint import Endpoint
 from ..errors import LinkError
 from ..providers.gemini.provider import Gemini
@@ -41,7 +41,7 @@ class Provider(Protocol):
         """Raise a `ConfigurationError` for what the model cannot do."""
         ...
 
-    def wire(self, opening: Opening, now: Callable[[], float]) -> Wire: ...
+    def wire(self, opening: Opening, clock: Clock) -> Wire: ...
     def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest: ...
 
     # Getting in, and keeping the credential out of everything else.

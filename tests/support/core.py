@@ -98,6 +98,9 @@ class FakeWire:
     def expect(self, turn, *, optional):
         return self._owe("expect", turn)._replace(optional=optional)
 
+    def ask(self, turn):
+        return self._owe("expect", turn) if self.opening.plan.replies_on_request else None
+
     def overtake(self):
         self.sent.append(("overtake",))
 
@@ -125,6 +128,8 @@ class FakeTools:
         self.ids, self.effects = CallIds(), Effects(now)
         self.open = {}
         self.runs = Counter()
+        self.heard = []
+        self.scheduling = "when_idle"
         self.core = None
 
     def submit(self, tools, wire_id, name, args, turn_id, refusal=None, *, unprompted=False):
@@ -168,14 +173,14 @@ class FakeTools:
         pass
 
     def hear(self, turn_id, text):
-        pass
+        self.heard.append(text)
 
     def doubt_all(self):
         pass
 
     def _finish(self, call, wire_id):
         response = {"error": call.error} if call.error else {"output": call.result}
-        scheduling = "when_idle" if call.background else None
+        scheduling = self.scheduling if call.background else None
         self.ids.keep(answer := Answer(call, wire_id, response, scheduling=scheduling))
         self.core.call_answered(answer)
         self.core.call_changed(call)

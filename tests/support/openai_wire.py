@@ -30,7 +30,6 @@ class Reply:
     response: str | None = None
     samples: Counter = field(default_factory=Counter)
     """Of each item, in the order in which they are played."""
-    text_item: str | None = None
     heard: int | None = None
     """Set once it has been cut."""
 
@@ -38,16 +37,15 @@ class Reply:
 class OpenAIWire:
     takes_input = True
 
-    def __init__(self, opening, clock):
+    def __init__(self, opening, clock, untranscribed):
+        """`untranscribed` outlives the connection: each turn's speech until it has words."""
+        self._untranscribed, self._audio = untranscribed, b""
         self._opening, self._plan, self._clock = opening, opening.plan, clock
         self._ready, self._expires_at = False, math.inf
         self._frames, self._news = [], deque()
         self._replies = {}
-        self._blocking = {}
-        """The turn of each call whose result the next reply has to wait for."""
+        self._last_spoke_in = None
         self._speech = self._unasked = None
-        self._stopped = False
-        """The server has found the end of the speech, and so starts a response by itself."""
         self._commits, self._turn_of, self._words = deque(), {}, defaultdict(dict)
         self.update(opening.plan)
 
@@ -58,11 +56,13 @@ class OpenAIWire:
             self._turn_of[self._speech] = turn
 
     def audio(self, pcm):
+        self._audio += pcm
         self._send("input_audio_buffer.append", audio=b64encode(pcm).decode())
 
     def end_speech(self, turn):
+        self._untranscribed[turn], self._audio = self._audio, b""
         if self._plan.server_detects:
-            return self._owe(turn, "asked" if self._stopped else "idle", not self._stopped)
+            return self._owe(turn, "asked")
         self._send("input_audio_buffer.commit")
         self._commits.append(turn)
         return self._owe(turn)
@@ -78,8 +78,11 @@ class OpenAIWire:
             url = f"data:{note.mime_type};base64,{b64encode(note.data).decode()}"
             self._message("user", type="input_image", image_url=url)
             return
-        for role, text, call in note:
-            if call and call.status == "completed":
+        for role, text, call, speech_of in note:
+            if speech_of:
+                audio = b64encode(self._untranscribed[speech_of]).decode()
+                self._message("user", type="input_audio", audio=audio)
+            elif call and call.status == "completed":
                 id, arguments = call.id[-32:], json.dumps(call.args)
                 self._item(type="function_call", call_id=id, name=call.name, arguments=arguments)
                 self._result(id, {"output": call.result})
@@ -94,24 +97,23 @@ class OpenAIWire:
             detection = {"type": "server_vad"} if plan.server_detects else None
             session = {"type": "realtime", "instructions": new.instructions}
             session["audio"] = {"input": {"turn_detection": detection}}
-            self._send("session.update", event_id="update", session=session)
+            self._send("session.update", event_id=f"update {plan.origin}", session=session)
             self._plan = plan
         return possible
 
     def answer(self, answer, turn):
         if not answer.final:
             return None
-        self._blocking.pop(answer.wire_id, None)
         self._result(answer.wire_id, answer.response)
-        if turn is None or answer.scheduling == "silent":
-            return None
-        shared = next((reply for reply in self._in("wanted") if reply.turn == turn), None)
-        return Due(shared.id) if shared else self._owe(turn)
+        return turn and self._owe(turn)
 
     def expect(self, turn, *, optional):
         if reply := self._unasked:
             reply.turn = turn
             return Due(reply.id)
+        return self._owe(turn, "idle", optional)
+
+    def ask(self, turn):
         return self._owe(turn)
 
     def overtake(self):
@@ -122,6 +124,8 @@ class OpenAIWire:
     def cut(self, reply, heard_samples):
         reply = self._replies[reply]
         reply.heard = heard_samples
+        if reply.turn is not None and not heard_samples:
+            self._last_spoke_in = None
         if reply.state == "running":
             self._send("response.cancel", response_id=reply.response)
         elif reply.state == "over":
@@ -143,8 +147,7 @@ class OpenAIWire:
         pass
 
     def take_frames(self):
-        free = [reply for reply in self._in("wanted") if reply.turn not in self._blocking.values()]
-        if free and not self._in("asked", "running"):
+        if (free := self._in("wanted")) and not self._in("asked", "running"):
             free[0].state, id = "asked", str(free[0].id)
             self._send("response.create", event_id=id, response={"metadata": {"reply": id}})
         frames, self._frames = self._frames, []
@@ -203,9 +206,8 @@ class OpenAIWire:
                 self._speech = item
                 yield inputs.SpeechBegan()
             case "input_audio_buffer", "speech_stopped":
-                self._stopped = True
                 yield inputs.SpeechOver(event["audio_end_ms"] / 1000)
-                self._speech, self._stopped = None, False
+                self._speech = None
             case "input_audio_buffer", "committed" if self._commits:
                 self._turn_of[item] = self._commits.popleft()
             case "transcription", kind:
@@ -224,12 +226,14 @@ class OpenAIWire:
         """A turn that the user paused in has several items, and `whole` is of the turn."""
         words = self._words[turn := self._turn_of.get(item)]
         if kind == "delta":
-            yield inputs.UserText(event["delta"] if words else event["delta"].lstrip(), turn)
+            piece = event["delta"] if words else event["delta"].lstrip()
+            yield inputs.UserText(piece, turn, provisional=True)
             words[item] = words.get(item, "") + event["delta"]
             return
         if kind == "failed":
             yield inputs.Trouble("transcription_failed", event["error"]["message"])
         words[item] = event.get("transcript", "")
+        self._untranscribed.pop(turn, None)
         items = [item] if turn is None else [i for i in self._turn_of if i in words]
         yield inputs.UserText(" ".join(words[i].strip() for i in items), turn, whole=True)
 
@@ -251,15 +255,17 @@ class OpenAIWire:
                 reply.samples[item] += len(pcm) // 2
                 yield inputs.ReplyAudio(pcm, reply.id)
             case "output_audio_transcript" | "output_text", "delta":
-                gap, reply.text_item = "" if reply.text_item in (None, item) else " ", item
+                turn, last_item = self._last_spoke_in or (None, None)
+                gap = " " if turn == reply.turn and last_item != item else ""
+                self._last_spoke_in = reply.turn, item
                 yield inputs.ReplyText(gap + event["delta"], reply.id)
             case "output_item", "done":
                 call = event["item"]
                 if (call["type"], call["status"]) == ("function_call", "completed"):
                     id, name = call["call_id"], call["name"]
-                    if not (name in self._plan.tools and self._plan.tools[name].background):
-                        self._blocking[id] = reply.turn
                     yield inputs.FunctionCall(id, name, json.loads(call["arguments"]), reply.id)
+            case "function_call_arguments", "delta":
+                yield inputs.Working(reply.id)
             case ["done"]:
                 yield from self._done(reply, event["response"])
 
@@ -268,7 +274,7 @@ class OpenAIWire:
         if reply.heard is not None:
             self._truncate(reply)
         if usage := response.get("usage"):
-            yield inputs.Billed(_tokens(usage), reply.id)
+            yield inputs.Billed(_tokens(usage), reply.id, one_round=True)
         status, details = response["status"], response.get("status_details") or {}
         if status == "incomplete":
             yield inputs.Ended(reply.id, "incomplete", details["reason"])
@@ -288,9 +294,8 @@ class OpenAIWire:
                 reply.state = "wanted"
                 if reply.heard is not None:
                     self.cut(reply.id, 0)
-        elif error.get("event_id") == "update":
-            self._plan = self._opening.plan
-            yield inputs.UpdateRefused(error["message"])
+        elif (error.get("event_id") or "").startswith("update "):
+            yield inputs.UpdateRefused(error["event_id"].removeprefix("update "), error["message"])
         elif error["code"] != "response_cancel_not_active":
             yield inputs.Trouble("server_error", error["message"])
 

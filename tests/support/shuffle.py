@@ -6,6 +6,7 @@ when it gets round to it, so a drop loses whatever was on its way in either dire
 
 from collections import deque
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 from antiphon.live import Agent, Compaction, Recovery, Summary, Tokens
@@ -15,6 +16,7 @@ from support.core import Bench, FakeWire, plan_for
 from support.peer import hum
 
 VOICE, SPEECH = hum(0.01), hum(0.01, 16_000)
+FACTS = "typing_interrupts", "replies_on_request", "ends_when_played"
 AGENTS = [
     Agent(
         turn_detection=detection,
@@ -77,11 +79,8 @@ class Shuffle:
         self.random = random
         self.agent = random.choice(AGENTS)
         self.saved = {}
-        self.bench = Bench(
-            self.agent,
-            make_wire=lambda opening: Server(opening, self.saved),
-            typing_interrupts=random.random() < 0.7,
-        )
+        self.facts = {fact: random.random() < 0.5 for fact in FACTS}
+        self.bench = Bench(self.agent, make_wire=partial(Server, saved=self.saved), **self.facts)
         self.core, self.tools = self.bench.core, self.bench.tools
         self.trace = []
         self.typed, self.notes = {}, []
@@ -144,8 +143,7 @@ class Shuffle:
             core.add_context(text, text if kind == "pin" else None)
         elif kind in ("update", "voice"):
             change = {"instructions" if kind == "update" else "voice": text}
-            typing = core.plans.current.typing_interrupts
-            core.change(plan_for(replace(agent, **change), typing_interrupts=typing))
+            core.change(plan_for(replace(agent, **change), **self.facts))
         else:
             if kind == "reset":
                 self.typed, self.notes, self.calls = {}, [], []
@@ -192,7 +190,8 @@ class Shuffle:
         spoken = self.bench.wire.of("end_speech")
         if self.core.link.up and spoken:
             turn = self.random.choice([None, self.random.choice(spoken)[1]])
-            self.bench.feed(inputs.UserText(f" said {next(self.numbers)}", turn))
+            whole = turn is not None and self.random.random() < 0.5
+            self.bench.feed(inputs.UserText(f" said {next(self.numbers)}", turn, whole))
 
     def server_gives_a_checkpoint(self):
         if self.core.link.up:
@@ -206,7 +205,8 @@ class Shuffle:
 
     def model_speaks(self):
         if reply := self._next_reply():
-            self.bench.feed(inputs.ReplyText("Word. ", reply), inputs.ReplyAudio(VOICE, reply))
+            sound = [inputs.ReplyAudio(VOICE, reply)] if self.random.random() < 0.7 else []
+            self.bench.feed(inputs.ReplyText("Word. ", reply), *sound)
 
     def model_calls(self):
         if reply := self._next_reply():
@@ -242,13 +242,13 @@ class Shuffle:
 ACTS = ["interrupt", "interrupt", "mute", "unmute", "reset", "suspend", "compact"]
 MOVES = [
     *[Shuffle.model_speaks, Shuffle.model_finishes, Shuffle.user_types] * 3,
-    *[Shuffle.user_speaks, Shuffle.user_stops, Shuffle.application_acts] * 2,
+    *[Shuffle.user_speaks, Shuffle.user_stops, Shuffle.application_acts, Shuffle.server_transcribes]
+    * 2,
     *[Shuffle.model_calls, Shuffle.tool_goes_on, Shuffle.link_comes_up] * 2,
     Shuffle.link_drops,
     Shuffle.time_passes,
     Shuffle.summary_comes,
     Shuffle.server_reads,
-    Shuffle.server_transcribes,
     Shuffle.server_gives_a_checkpoint,
     Shuffle.server_does_something_rare,
 ]

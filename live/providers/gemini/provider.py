@@ -13,7 +13,7 @@ from ....vad.settings import ServerDetection
 from ...agent import Agent, detection_of, functions_of
 from ...core.inputs import Cause, Input, Lost, Trouble
 from ...core.plan import Plan
-from ...core.ports import Opening
+from ...core.ports import Clock, Opening
 from ...endpoint import Endpoint, address_of
 from ...errors import ConfigurationError, LinkError
 from ...values import Settings
@@ -89,6 +89,7 @@ class Gemini:
             compresses_at=setup.compression_trigger,
             speaks=setup.speaks,
             typing_interrupts=profile.typed_turn_interrupts,
+            may_decline=setup.proactive_audio or profile.proactive_audio == "always",
             transcribes_late=profile.whole_transcripts,
             takes_tool_images=profile.tool_images,
             reply_faults=("MALFORMED",),
@@ -115,11 +116,11 @@ class Gemini:
         googles = type(error).__module__.startswith("google.auth")
         return "Check them, or run `gcloud auth application-default login`." if googles else ""
 
-    def wire(self, opening: Opening, now: Callable[[], float]) -> GeminiWire:
+    def wire(self, opening: Opening, clock: Clock) -> GeminiWire:
         setup: Setup = opening.plan.setup
         if not (self._takes_marks or setup.detection):
             setup = replace(setup, detection=UNMARKED)
-        return GeminiWire(setup, opening, now)
+        return GeminiWire(setup, opening, clock.now)
 
     def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest:
         return SummaryRequest(plan.setup, transcript, now)

@@ -78,11 +78,6 @@ class Setup:
         return self.overrides.get("sessionResumption", {}) is None
 
     @property
-    def may_decline(self) -> bool:
-        """Whether the model may choose not to answer speech."""
-        return self.proactive_audio or self.profile.proactive_audio == "always"
-
-    @property
     def speaks(self) -> bool:
         """False if a raw field has asked for replies in text."""
         generation: Mapping[str, Any] = self.overrides.get("generationConfig") or {}

@@ -39,7 +39,7 @@ class GeminiWire:
         self._router = Router()
         self._calls = CallsSeen([*opening.open_calls, *opening.dismissed])
         self._stale = StaleCalls(opening.open_calls, opening.dismissed)
-        first, *self._seed = setup.frames(opening.token, opening.history)
+        first, *self._seed = setup.frames(opening.token, [e for e in opening.history if e.text])
         self._frames, self._sent = [first], 1
         self._unconfirmed = deque([(1, SEED)] if self._seed else (), maxlen=1000)
         """The index of each input's last message, with its turn's id."""
@@ -51,6 +51,7 @@ class GeminiWire:
         self._unmarked = not (self._marks or opening.plan.server_detects)
         # Without marks, a pause with the key down would be taken for the end.
         self._holds_speech = self._unmarked and isinstance(opening.plan.detection, ManualDetection)
+        self._may_decline = self._unmarked or opening.plan.may_decline
         self._speech: list[bytes] = []
         self._reaction_possible_until = -math.inf
         """The model speaks of a background result when it likes, also as our input goes out."""
@@ -82,7 +83,7 @@ class GeminiWire:
             for frame in (*self._speech, *silence, encode.AUDIO_STREAM_END):
                 self._send(frame)
             self._speech = []
-        return self._input_sent(turn, optional=self._unmarked or self._setup.may_decline)
+        return self._input_sent(turn, optional=self._may_decline)
 
     def pause_audio(self) -> None:
         self._send(encode.AUDIO_STREAM_END)
@@ -134,6 +135,9 @@ class GeminiWire:
 
     def expect(self, turn: int, *, optional: bool) -> Due:
         return Due(self._router.expect(turn, self._now(), optional=optional).id, optional)
+
+    def ask(self, turn: int) -> None:
+        """Only input makes a Live model speak."""
 
     def overtake(self) -> None:
         self._stop_awaiting_seed_reply()

@@ -119,10 +119,9 @@ def test_an_update_does_not_wait_for_speech_that_waits_for_the_input_behind_it()
 
 def test_an_update_that_is_refused_on_an_open_connection_is_undone():
     bench = Bench()
-    bench.core.change(plan_for(replace(MANUAL, instructions="Too long.")))
-    bench.feed(UpdateRefused("No."))
-    bench.connect()
-    assert bench.wire.opening.plan.settings.instructions == ""
+    bench.core.change(refused := plan_for(replace(MANUAL, instructions="Too long.")))
+    bench.feed(UpdateRefused(refused.origin, "No."))
+    assert [plan.settings.instructions for (plan,) in bench.wire.of("update")] == ["Too long.", ""]
     assert [event.code for event in bench.of("problem")] == ["update_refused"]
 
 

@@ -17,6 +17,7 @@ from support.openai_wire import LEAVE_EARLY, OpenAIWire
 
 SERVER = Agent(turn_detection="server")
 SPEECH = b"\x00\x10" * 16_000
+FACTS = {"replies_on_request": True, "ends_when_played": False}
 SESSION_SECONDS = LEAVE_EARLY + 100
 
 
@@ -56,14 +57,15 @@ class Call(Bench):
 
     def __init__(self, agent=MANUAL, *, raw=False, connect=True, **facts):
         self.speaker = None if raw else Speaker()
-        self._ids = count(1)
+        self._ids, self._untranscribed = count(1), {}
+        facts |= FACTS
         super().__init__(agent, make_wire=self._wire, speaker=self.speaker, connect=False, **facts)
         if connect:
             self.connect()
 
     def _wire(self, opening):
         self._sent = []
-        return OpenAIWire(opening, self.clock)
+        return OpenAIWire(opening, self.clock, self._untranscribed)
 
     def sent(self, type=""):
         """On the newest connection."""
@@ -505,6 +507,40 @@ def test_a_result_is_spoken_of_although_the_user_talked_while_it_was_awaited():
     assert call.requests == 3
 
 
+def test_an_urgent_result_cuts_the_reply_and_is_spoken_of():
+    call = asked()
+    call.calls("c1", "background")
+    call.says("Meanwhile, a long story.", 5.0)
+    call.play(1)
+    call.tools.scheduling = "interrupt"
+    call.tools.run("c1")
+    call.ends("cancelled")
+    assert (call.truncated, call.requests) == ([("said", 1000)], 2)
+
+
+def test_a_reply_whose_arguments_are_slow_to_come_has_not_stalled():
+    call = asked()
+    for _ in range(3):
+        call.wait(15, tick=5)
+        call.server("response.function_call_arguments.delta", response_id=call.response)
+    assert not call.of("stalled")
+
+
+def test_only_the_whole_of_a_transcript_can_approve_a_call():
+    call = Call()
+    call.speak()
+    call.commits("speech")
+    call.server("conversation.item.input_audio_transcription.delta", item_id="speech", delta="Yes")
+    call.transcribes("speech", "Yes, but not that one.")
+    assert call.tools.heard == ["Yes, but not that one."]
+
+
+def test_the_size_of_the_context_is_taken_from_the_bill_of_a_response_that_calls(test_data):
+    replay = Replay(test_data, "openai-1_tool-round")
+    billed = [event["response"]["usage"]["total_tokens"] for event in replay.find("response.done")]
+    assert [e.usage.context_tokens for e in replay.of("usage_updated") if e.turn_id] == billed
+
+
 # Refusals.
 
 
@@ -525,7 +561,7 @@ def test_a_refused_request_for_a_reply_is_made_again_once_its_rival_has_ended():
 
 def refuse_an_update():
     call = Call(replace(MANUAL, instructions="Old."))
-    call.core.change(plan_for(replace(MANUAL, instructions="New.")))
+    call.core.change(plan_for(replace(MANUAL, instructions="New."), **FACTS))
     assert call.sent("session.update")[-1]["session"]["instructions"] == "New."
     call.refuses("invalid_value", call.sent("session.update")[-1])
     return call
@@ -601,7 +637,8 @@ def test_speech_that_was_answered_but_not_yet_transcribed_survives_a_drop():
     call.answers("Hello, Alice.")
     call.drop()
     call.connect()
-    assert call.sent("append") or "user" in dict(call.items)
+    speech, answer = (event["item"]["content"][0] for event in call.sent("item.create"))
+    assert (speech["audio"], answer["text"]) == (b64encode(SPEECH).decode(), "Hello, Alice.")
 
 
 def near_expiry():
