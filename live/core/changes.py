@@ -46,7 +46,7 @@ class Changes:
             context.change_plan(next(unbegun, self._turns.next_id))
         if between_turns and context.fresh_start_due and begun:
             self._continuity.restart(context.fresh_start_due)
-        due, busy = self._is_due, link.wire is not None and not link.wire.takes_input
+        due, busy = self._is_due, link.up and not link.takes_input
         self._outbox.hold(inputs=due or busy, stream=(due and between_turns) or busy)
 
     @property

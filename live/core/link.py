@@ -45,6 +45,10 @@ class Link:
         return self.wire is not None
 
     @property
+    def takes_input(self) -> bool:
+        return self.wire is not None and self.wire.takes_input
+
+    @property
     def setting_up(self) -> bool:
         """The next connection has been told what it is to be, and is not yet up."""
         return self._unready is not None

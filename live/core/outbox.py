@@ -117,7 +117,8 @@ class Outbox:
             )
 
     def add_prompt(self, turn: Draft, prompt: Prompt) -> None:
-        self._add(_Input(turn, prompt, self._stream.position))
+        # Results go ahead of the stream, since any speech in that may depend on them.
+        self._add(_Input(turn, prompt, 0 if prompt.results else self._stream.position))
         self._typed_bytes += prompt.size
         self.flush()
 

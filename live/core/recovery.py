@@ -88,7 +88,11 @@ class Recovery:
         plan = self._plans.current
         if reply.is_over:
             return False
-        if self._calls.blocking or (reply.turn and reply.turn.has_open_calls):
+        if (
+            self._calls.blocking
+            or not self._link.takes_input
+            or (reply.turn and reply.turn.has_open_calls)
+        ):
             reply.sign_of_life(now)
         if reply.may_be_declined:
             # On a dead link the silence is no choice, and the input must be kept for the next.

@@ -151,9 +151,9 @@ class Replies:
             wire.cut(reply.id, len(heard))
 
     def discard_unheard(self, position: int) -> None:
-        """Playback stops here. A reply may well have ended long before it has been heard."""
+        """Playback stops here, and a reply may well be over long before it has been heard."""
         for reply in self._known.values():
-            if reply.queued and reply.queued.stop > position:
+            if reply.queued and reply.queued.stop > position and (reply.is_over or not reply.live):
                 self.discard(reply, position)
 
     def end(self, reply: Reply) -> None:

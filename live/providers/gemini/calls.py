@@ -21,7 +21,9 @@ REMEMBERED = 1000
 class CallsSeen:
     def __init__(self, stale: Iterable[Answer]) -> None:
         self._seen: OrderedDict[str, set[str]] = OrderedDict(
-            (each.wire_id, set[str]()) for each in stale if each.wire_id
+            (each.wire_id, set[str]())
+            for each in stale
+            if each.wire_id and not each.call.status.finished
         )
         """Under each of the server's ids, the calls that it has made or been answered for."""
         self._unanswered: dict[str, str] = {}
@@ -49,6 +51,8 @@ class CallsSeen:
         """If the server makes the call again now, it wants a response."""
         if id := answer.wire_id:
             self._under(id).discard(digest_of(answer.call.name, answer.call.args))
+            if answer.call.status.finished and not self._seen[id]:
+                del self._seen[id]  # there is nothing left of it to cancel
 
     def cancelled(self, ids: Sequence[str]) -> tuple[str, ...]:
         """Return those that are about a call that has come."""

@@ -169,7 +169,7 @@ class GeminiWire:
 
     def _stop_awaiting_seed_reply(self) -> None:
         """If it has not begun by now, it would only take the place of the next."""
-        if (seed := self._seed_reply) and not seed.begun:
+        if (seed := self._seed_reply) and not (seed.begun or seed.ended):
             self.forget(seed.id)
 
     # Receiving.
