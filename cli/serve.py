@@ -82,7 +82,8 @@ async def _run(server: "Host", talk_options: str, options: "HostOptions") -> Non
 
     log = logging.getLogger("antiphon.server")
     log.setLevel(logging.INFO)  # So that whoever runs it sees why a client was turned away.
-    log.addHandler(logging.StreamHandler())
+    if not log.hasHandlers():  # `--debug` has put one above it
+        log.addHandler(logging.StreamHandler())
     async with server:
         print(f"Listening on {server.url}")
         url = f'"{server.url}?key=KEY"' if options.get("api_key") else server.url
