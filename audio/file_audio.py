@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from .aloud import Aloud
 from .errors import AudioError, AudioFileError
-from .file_reader import read_blocks
+from .file_reader import PipeReader, read_blocks
 from .protocol import AudioHost
 from .reference import Reference
 from .samples import MIC_RATE, SPEAKER_RATE, Samples, as_pcm16, from_pcm16, silence, to_pcm16
@@ -28,6 +28,8 @@ _TICK = 0.01
 _MIC_BLOCK = round(_TICK * MIC_RATE)
 _SPEAKER_BLOCK = round(_TICK * SPEAKER_RATE)
 _MAX_SPOKEN_SECONDS = 600
+_PIPE_PATIENCE = 0.25
+"""Seconds for which a pipe's next block is awaited, before its pause is heard as silence."""
 
 
 class FileAudio:
@@ -49,6 +51,7 @@ class FileAudio:
         self._input, self._output = input, output
         self._aloud = Aloud() if aloud else None
         self._file: Iterator[Samples] = iter(())
+        self._pipe: PipeReader | None = None
         self._spoken: deque[Samples] = deque()
         self._mic = silence(0)
         self._wav: wave.Wave_write | None = None
@@ -73,9 +76,13 @@ class FileAudio:
         await self._input_ended.wait()
 
     async def open(self) -> None:
-        if self._input is not None:
+        # The first block is read now, so that a bad file is refused before anything connects.
+        if self._input is not None and not Path(self._input).is_file():
+            self._pipe = PipeReader(read_blocks(self._input))
+            await self._read_pipe(None)
+        elif self._input is not None:
             self._file = read_blocks(self._input)
-            self._mic = next(self._file)  # a bad file is refused before anything connects
+            self._mic = next(self._file)
         if self._output is not None:
             self._create(Path(self._output), replacing=False)
         if self._aloud:
@@ -94,26 +101,36 @@ class FileAudio:
             self._record(played)
             due += _TICK
             await asyncio.sleep(due - loop.time())
+            await self._read_pipe(_PIPE_PATIENCE)
             mic = self._next_mic_block()
             host.captured(mic, reference.take())
             if self._aloud:
                 self._aloud.play(mic, played)
-            if not len(self._mic) and not self._spoken:
+            if not (len(self._mic) or self._spoken or self._pipe):
                 self._input_ended.set()
 
     async def close(self) -> None:
-        self._file = iter(())  # which closes the file
+        self._file, self._pipe = iter(()), None  # which closes the file
         self._input_ended.set()
         try:
             await self._resources.aclose()
         except OSError as error:
             raise self._cannot_write(error) from error
 
+    async def _read_pipe(self, patience: float | None) -> None:
+        while self._pipe and len(self._mic) <= _MIC_BLOCK:
+            if (more := await self._pipe.read(patience)) is None:
+                self._pipe = None
+            elif len(more):
+                self._mic = np.concatenate((self._mic, more))
+            else:
+                return
+
     def _next_mic_block(self) -> Samples:
         # Reading past the block shows whether it is the last.
         while len(self._mic) <= _MIC_BLOCK:
             if (more := next(self._file, None)) is None:
-                if not self._spoken:
+                if self._pipe or not self._spoken:
                     break
                 more = self._spoken.popleft()
             self._mic = np.concatenate((self._mic, more))

@@ -1,4 +1,6 @@
 import asyncio
+import io
+import os
 
 import numpy as np
 import pytest
@@ -85,3 +87,21 @@ async def test_aloud_does_without_a_speaker(monkeypatch):
     async with hosting(audio) as host:
         await audio.wait_input_ended()
     assert lag(speech("yes"), host.mic) == 0 and not host.problems
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a named pipe")
+async def test_a_pipe_whose_writer_pauses_is_heard_as_silence_and_then_goes_on(tmp_path):
+    voice, half = tone(0.6, 16_000), 16_000 * 2 * 3 // 10
+    soundfile.write(wav := io.BytesIO(), voice, 16_000, format="WAV")
+    os.mkfifo(path := tmp_path / "pipe")
+    writer = os.open(path, os.O_RDWR)
+    os.write(writer, wav.getvalue()[:half])
+    async with hosting(audio := FileAudio(path)) as host:
+        ticks, captured = asyncio.Queue(), host.captured
+        host.captured = lambda *blocks: ticks.put_nowait(captured(*blocks))
+        for _ in range(40):  # more than has been written
+            await ticks.get()
+        os.write(writer, wav.getvalue()[half:])
+        os.close(writer)
+        await audio.wait_input_ended()
+    assert np.allclose(host.mic[host.mic != 0], voice[abs(voice) > 2**-16], atol=1e-4)
