@@ -1,5 +1,8 @@
 """The session, its phases and its events."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ..vad import ClientDetection, ManualDetection, ServerDetection
 from .agent import Agent
 from .endpoint import Endpoint
@@ -50,7 +53,6 @@ from .phases import Phase
 from .providers.gemini.profiles import DEFAULT_MODEL, LOCAL_MODEL, Profile
 from .runtime.connect import connect
 from .session import Session
-from .store import SessionInfo, Store, StoredSession
 from .values import (
     Compaction,
     Note,
@@ -66,6 +68,17 @@ from .values import (
     Usage,
     Window,
 )
+
+if TYPE_CHECKING:
+    from .store import SessionInfo, Store, StoredSession
+else:
+
+    def __getattr__(name: str) -> object:
+        """The store loads only when it is used."""
+        if name in __all__:
+            return getattr(import_module(".store", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "DEFAULT_MODEL",

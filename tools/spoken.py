@@ -28,12 +28,13 @@ NO_CLEAR_YES = (
     " call this tool again with exactly the same arguments."
 )
 
-_YES = re.compile(
+# Patterns are left to `re` to compile when first used: that would slow the start.
+_YES = (
     r"\b(yes|yeah|yep|yup|sure|ok|okay|alright|all right|absolutely|definitely|certainly|of course"
     r"|confirm(ed)?|approved?|go ahead|go for it|do it|please do|sounds good|correct"
     r"|that('s| is) (right|correct|fine))\b"
 )
-_DOUBT = re.compile(
+_DOUBT = (
     r"\?|n't\b|\b(no|nope|not|never|dont|wait|stop|but|if|maybe|later|instead|uh\W+uh"
     r"|i('m| am) (ok|okay|alright|all right)"  # a polite no
     r"|(do|am) i|do you|you (sure|ok|okay)"  # a transcript may lack the question mark
@@ -42,7 +43,7 @@ _DOUBT = re.compile(
 _SECOND_THOUGHTS = frozenset(
     ["cancel", "hold", "hang", "undo", "skip", "forget", "keep", "leave", "other", "wrong", "nah"]
 )
-_FILLER = re.compile(
+_FILLER = (
     r"please|thanks?|you|oh|um|uh|well|i|i'm|am|do|want|it|that|them|the|my|a|and|to|for|about|now"
 )
 
@@ -55,12 +56,12 @@ _SOUND = (
     r"|throat|applause|wind|traffic|door|dog|phone|soft(ly)?|loud(ly)?|deep(ly)?|playing"
 )
 _SOUNDS = rf" *({_SOUND})([ _-]({_SOUND}))* */?"
-_SOUND_TAG = re.compile(rf"<{_SOUNDS}>|\[{_SOUNDS}\]|\({_SOUNDS}\)|\*{_SOUNDS}\*", re.IGNORECASE)
+_SOUND_TAG = rf"(?i)<{_SOUNDS}>|\[{_SOUNDS}\]|\({_SOUNDS}\)|\*{_SOUNDS}\*"
 
 
 def _without_sounds(transcript: str) -> str:
     """What was said, without the transcriber's tags such as `<noise>` or their punctuation."""
-    first, *rest = _SOUND_TAG.sub("\0", transcript).split("\0")
+    first, *rest = re.sub(_SOUND_TAG, "\0", transcript).split("\0")
     return " ".join(" ".join([first, *(part.lstrip(" .,") for part in rest)]).split())
 
 
@@ -70,11 +71,11 @@ def is_clear_yes(words: str, call: ToolCall) -> bool:
     "Yes, delete the milk note" approves `delete_note(title="milk")`. "Yes, the other one" does not.
     """
     words = words.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    rest, yeses = _YES.subn(" ", words)
-    if not yeses or _DOUBT.search(words):
+    rest, yeses = re.subn(_YES, " ", words)
+    if not yeses or re.search(_DOUBT, words):
         return False
     known = _words_of(call)
-    return all(word in known or _FILLER.fullmatch(word) for word in re.findall(r"[\w']+", rest))
+    return all(word in known or re.fullmatch(_FILLER, word) for word in re.findall(r"[\w']+", rest))
 
 
 def _words_of(call: ToolCall) -> set[str]:

@@ -4,38 +4,38 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Duck:
     """Someone may be speaking over the reply. `Restore` or `SpeechStart` always follows."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Restore:
     """It was not speech after all."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class SpeechStart:
     """The user is speaking. `pcm` is the pre-roll and everything since the onset."""
 
     pcm: bytes = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Speech:
     """More of the open utterance, with no gap or repeat."""
 
     pcm: bytes = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class SpeechEnd:
     """The utterance is over. The voice stopped `silence` seconds ago."""
 
     silence: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Notice:
     """Listening goes on, but not as the user would expect."""
 

@@ -8,9 +8,10 @@ LONGEST_WORD = 30
 """A longer run of characters is from a script without spaces, whichever that is."""
 
 # Thai, Lao, Tibetan, Burmese and Khmer; then Chinese and Japanese.
+# Such wide ranges are slow to compile, so that is left until they are used.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
-_SYLLABLE = re.compile("[\u3040-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]")
+_WORD = rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+"
+_SYLLABLE = "[\u3040-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
 _NO_FULL_STOP = re.compile("[\u0e00-\u0eff]")  # Thai and Lao
 _GREEK = re.compile("[\u0370-\u03ff]")
 _GOES_ON = ("COMMA", "COLON", "APOSTROPHE", "SOLIDUS", "AMPERSAND", "TSHEG", "INVERTED")
@@ -18,12 +19,12 @@ _GOES_ON = ("COMMA", "COLON", "APOSTROPHE", "SOLIDUS", "AMPERSAND", "TSHEG", "IN
 
 def spoken_length(text: str) -> int:
     """In letters. A sign that is a whole syllable takes as long as three."""
-    return len(text) + 2 * len(_SYLLABLE.findall(text))
+    return len(text) + 2 * len(re.findall(_SYLLABLE, text))
 
 
 def word_ends(text: str) -> Iterator[int]:
     """Where the text may be cut. A vowel sign or an accent stays with its letter."""
-    for word in _WORD.finditer(text):
+    for word in re.finditer(_WORD, text):
         first = word.start() + 1 if len(word[0]) > LONGEST_WORD else word.end()
         for end in range(first, word.end() + 1):
             if end == len(text) or not unicodedata.category(text[end]).startswith("M"):

@@ -1,12 +1,11 @@
 """What a close means. The code alone does not say, so the reason is matched too."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...core.inputs import Cause
 
 
-@dataclass(frozen=True, slots=True)
-class Meaning:
+class Meaning(NamedTuple):
     cause: Cause
     cure: str = ""
 
