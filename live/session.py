@@ -18,11 +18,10 @@ from .errors import ConfigurationError, SessionClosed
 from .events import Closed, Event, PhaseChanged, TurnCompleted
 from .phases import Phase
 from .runtime.bus import Bus, Handler
+from .runtime.capture import Capture
 from .runtime.dialler import Dialler
 from .runtime.driver import Driver, agent_of
 from .runtime.ending import Ending
-from .runtime.microphone import Capture
-from .runtime.summarizer import Summarizer
 from .values import Turn, Usage
 
 if TYPE_CHECKING:
@@ -51,12 +50,11 @@ class Session:
         bus: Bus,
         dialler: Dialler,
         capture: Capture,
-        summarizer: Summarizer,
         ending: Ending,
     ) -> None:
         self.id = id
         self._driver, self._core, self._bus = driver, driver.core, bus
-        self._dialler, self._capture, self._summarizer = dialler, capture, summarizer
+        self._dialler, self._capture = dialler, capture
         self._ending, self._closed = ending, ending.closed
 
     @property
@@ -209,12 +207,9 @@ class Session:
     async def compact(self) -> bool:
         """Summarise now. False if that failed, or there were fewer than two turns to summarise."""
         with self._open() as core:
-            core.compact()
-        if (task := self._summarizer.task) is None:
-            return False
-        await asyncio.wait([task])
-        self._open()
-        return not task.cancelled() and task.result()
+            job = core.compact()
+        await self._until(lambda: not job or core.job is not job)
+        return job is not None and job.taken
 
     async def reset(self) -> None:
         """Make the model forget everything, and cancel all work bound to what it knew."""
@@ -267,6 +262,7 @@ class Session:
     def _type(self, text: str, image: Image | None = None) -> int:
         check_text("text", text)
         with self._open() as core:
+            self._driver.follow_toolsets()
             return core.send_text(text, image)
 
     async def _first(self, pick: Callable[[Event], _T | None]) -> _T:

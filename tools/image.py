@@ -17,6 +17,8 @@ class Image:
     mime_type: str = ""
 
     def __post_init__(self) -> None:
+        if isinstance(self.data, bytearray | memoryview):  # it is kept, and a buffer may be reused
+            object.__setattr__(self, "data", bytes(self.data))
         if len(self.data) > MAX_IMAGE_BYTES:
             raise ToolError(
                 f"The image has {len(self.data):,} bytes; the limit is {MAX_IMAGE_BYTES:,}."

@@ -16,7 +16,7 @@ from .reporter import Reporter
 LOOK_BACK = 10
 """Seconds that are kept even with no sign of speech, since not every model gives one."""
 AUDIBLE = 330  # of 32,768: 40 dB below full scale
-CROSSING = 5.0
+UNEXAMINED = 5.0
 """Seconds before the server's last sign of life whose audio it may not have looked at."""
 
 
@@ -57,7 +57,7 @@ class AudioStream:
                 self._report.problem("input_lost", LOSS)
         else:
             # On a link that has gone silent, nothing shows what the server has had.
-            doubted = self._report.now() - self._link.alive_at + CROSSING
+            doubted = self._report.now() - self._link.alive_at + UNEXAMINED
             audio.keep_within(max(LOOK_BACK, min(doubted, MAX_SECONDS)))
 
     def pause(self, silence: float) -> None:

@@ -18,7 +18,7 @@ from .turns import Turns
 
 
 @dataclass(eq=False, repr=False)
-class Changes:
+class Changeover:
     _plans: Plans
     _link: Link
     _playout: Playout

@@ -27,12 +27,13 @@ MOST_TURNS = MAX_TURNS * 9 // 10
 """A window is compacted before its oldest turns leave memory, however small they are."""
 
 
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class SummaryJob:
     plan: Plan
     transcript: str
     first_kept: int
     """The id of the first turn that the summary will not stand for."""
+    taken: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -97,21 +98,20 @@ class Compactor:
             self._report.problem("context_trimmed", message)
         self.job = SummaryJob(plan, transcript, turns[-1].id + 1)
 
-    def finish(self, job: SummaryJob, result: Summary | Exception) -> bool:
-        """Say whether the summary has been taken. One for a cancelled job is not."""
+    def finish(self, job: SummaryJob, result: Summary | Exception) -> None:
         if job is not self.job:
-            return False
+            return  # it was cancelled
         self.job, report = None, self._report
         if isinstance(result, Summary):
+            job.taken = True
             self._meter.bill(result.tokens_used)
             self._open_window(str(result), job.first_kept)
             report.emit(CompactionCompleted(True, str(result), result.tokens_used, at=report.now()))
-            return True
+            return
         report.failure("summary_failed", "The summary failed", result)
         report.emit(CompactionCompleted(False, "", Tokens(), at=report.now()))
         if self._at_blocking_threshold:
             self._keep_recent_turns()
-        return False
 
     def overflowed(self) -> None:
         self._full = True

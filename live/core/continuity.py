@@ -22,7 +22,8 @@ from .reporter import Reporter
 from .results import Results
 from .turns import Turns
 
-LATE_TRANSCRIPT = 10.0
+TRANSCRIPT_PATIENCE = 10.0
+"""Seconds after a turn for which a move waits for its words."""
 
 
 @dataclass(eq=False, repr=False)
@@ -52,7 +53,7 @@ class Continuity:
             return False
         if self._checkpoints.token:
             return not self._checkpoints.is_behind
-        lately = self._report.wall_time() - LATE_TRANSCRIPT
+        lately = self._report.wall_time() - TRANSCRIPT_PATIENCE
         words_may_come = any((t.completed_at or 0) > lately for t in self._turns.untranscribed)
         return not (self._turns.open or words_may_come)
 

@@ -5,10 +5,13 @@ message, a block of sound, a tool's result, a call by the application, the passi
 answers in three ways: it writes to the `Wire`, appends to `events`, and states what it wants
 running as `attempt` and `job`. So any race can be tested as a plain sequence of calls.
 
-This class owns no fact. Each part owns a few, and is handed only parts that were made before it,
-so the order below is also the order in which to read them. A part changes its own facts and leaves
-the consequences to `settle`, which draws them all from the facts as they then stand. That is why
-it does not matter which of two things happened first.
+Each part owns a few facts, and is handed only parts that were made before it, so the order below is
+also the order in which to read them. This class keeps only the session's start and end. A part
+changes its own facts and leaves the consequences to `settle`, which draws them all from the facts
+as they then stand. That is why it does not matter which of two things happened first.
+
+Every change ends by settling, with two exceptions. Audio that changes nothing skips it, for speed.
+And the dispatcher reports from the middle of its own changes, so the runtime settles after those.
 """
 
 from collections import deque
@@ -26,12 +29,11 @@ from . import inputs
 from .audio_stream import AudioStream
 from .briefing import Briefing
 from .calls import Calls
-from .changes import Changes
+from .changes import Changeover
 from .checkpoints import Checkpoints
 from .compaction import Compactor, SummaryJob
 from .completion import Completion
 from .continuity import Continuity
-from .diagnosis import Diagnosis
 from .floor import Floor
 from .history import History
 from .link import Attempt, Link
@@ -42,9 +44,8 @@ from .pending_context import PendingContext
 from .plan import Plan, Plans
 from .playout import Playout
 from .ports import Clock, Detector, Opening, Speaker, Tools, Wire
-from .receipts import Receipts
-from .reception import Reception
-from .recovery import Recovery
+from .reception import Receipts, Reception
+from .recovery import Diagnosis, LinkRecovery
 from .replies import Replies
 from .reporter import Reporter
 from .results import Results
@@ -140,10 +141,10 @@ class Conversation:
         diagnosis = Diagnosis(
             report, plans, link, checkpoints, meter, context, compactor, outbox, completion
         )
-        self._recovery = Recovery(
+        self._recovery = LinkRecovery(
             report, plans, link, checkpoints, replies, results, outbox, calls, diagnosis, continuity
         )
-        self._changes = Changes(
+        self._changes = Changeover(
             plans, link, playout, turns, context, compactor, outbox, completion, continuity
         )
         self._standby = StandbyWatch(
@@ -160,7 +161,7 @@ class Conversation:
 
     @property
     def attempt(self) -> Attempt | None:
-        """The connection that the runtime should be holding, or making."""
+        """The connection that the runtime should be holding, or may now make."""
         return None if self._compactor.blocks_connecting else self.link.attempt
 
     @property
@@ -267,10 +268,9 @@ class Conversation:
 
     # Jobs.
 
-    def summarized(self, job: SummaryJob, result: Summary | Exception) -> bool:
-        taken = self._compactor.finish(job, result)
+    def summarized(self, job: SummaryJob, result: Summary | Exception) -> None:
+        self._compactor.finish(job, result)
         self.settle()
-        return taken
 
     # The application. `Session` documents these.
 
@@ -314,9 +314,10 @@ class Conversation:
         self._changes.request(plan)
         self.settle()
 
-    def compact(self) -> None:
+    def compact(self) -> SummaryJob | None:
         self._compactor.start()
         self.settle()
+        return self.job
 
     def reset(self) -> None:
         self._floor.cut()

@@ -3,6 +3,13 @@
 Many parts learn something about a turn: the floor when its speech ended, the reception what was
 said, the dispatcher how its calls went. All may read a draft, and change it only by its methods.
 Changes that the application must hear of go through `Turns`.
+
+A turn can be stopped in several ways, which are apart from each other:
+
+    overtaken     Newer input has come. It no longer waits for its calls.
+    interrupted   The user did not hear all of its reply. This is what the record shows.
+    silenced      The application called `interrupt`. Nothing more of it is played, shown or run.
+    spared        The server stopped its reply for what we heard as noise, so it plays on.
 """
 
 from collections import defaultdict
@@ -55,12 +62,9 @@ class Draft:
     usage: Tokens = field(default_factory=Tokens)
 
     overtaken: bool = False
-    """The conversation has moved on: the turn no longer waits for its calls."""
-    cut: bool = False
-    """The application has interrupted it: nothing more of it is played, shown or run."""
+    silenced: bool = False
     interrupted: bool = False
     spared: bool = False
-    """The server interrupted the reply for what we heard as noise, so it plays on."""
 
     calls: dict[str, ToolCall] = field(default_factory=dict[str, ToolCall])
     tools: Mapping[str, AnyTool] | None = None
@@ -149,9 +153,9 @@ class Draft:
     def has_open_calls(self) -> bool:
         return any(not call.status.finished for call in self.calls.values())
 
-    @property
-    def is_blocked(self) -> bool:
-        return any(not (call.background or call.status.finished) for call in self.calls.values())
+    def is_blocked(self, *, besides: str = "") -> bool:
+        calls = (call for call in self.calls.values() if call.id != besides)
+        return any(not (call.background or call.status.finished) for call in calls)
 
     def awaits_calls(self, now: float) -> bool:
         """A background call holds the turn open briefly, and only if the model has said nothing."""
@@ -174,8 +178,8 @@ class Draft:
     def overtake(self) -> None:
         self.overtaken = True
 
-    def cut_for_good(self) -> None:
-        self.cut = True
+    def silence(self) -> None:
+        self.silenced = True
 
     def interrupt(self) -> None:
         self.interrupted = True

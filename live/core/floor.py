@@ -119,7 +119,7 @@ class Floor:
         """Cut for good: the turns stay silent after their tools' results, and on any connection."""
         for turn in self._turns.open:
             if turn is not self.speaking:
-                turn.cut_for_good()
+                turn.silence()
         self.cut()
 
     def cut(self) -> None:
@@ -169,7 +169,12 @@ class Floor:
         turn = self._turns.newest
         if turn is None or not turn.utterances:
             return None
-        if turn.calls or turn.cut or turn.interrupted or turn.timing.first_audio_played is not None:
+        if (
+            turn.calls
+            or turn.silenced
+            or turn.interrupted
+            or turn.timing.first_audio_played is not None
+        ):
             return None
         reply = self._replies.live_for(turn)
         reply_to_come = reply and (turn.audio_bytes or not reply.is_over)

@@ -9,6 +9,8 @@ core can rely on two things whichever service is behind it:
   off or overtaken, the provider supplies it within seconds. A reply that simply stops is a stall,
   which the core notices. Before the end comes `Generated` if the reply is whole, or `CutOff` if
   it was stopped, by whichever side.
+
+No one service needs all of these inputs, or all of their fields.
 """
 
 from collections.abc import Collection, Mapping

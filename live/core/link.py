@@ -29,6 +29,7 @@ class Link:
         self.retries = retries
         self.attempt: Attempt | None = Attempt()
         self.wire: Wire | None = None
+        self.is_dialling = False
         self.resuming = False
         """The latest connection was opened with a checkpoint."""
         self.dozing = False
@@ -54,10 +55,6 @@ class Link:
         return self._unready is not None
 
     @property
-    def is_dialling(self) -> bool:
-        return self._phases.phase is Phase.CONNECTING
-
-    @property
     def suspended(self) -> bool:
         return self.attempt is None and not self._stopped
 
@@ -67,10 +64,11 @@ class Link:
         return self.suspended and not self.dozing
 
     def dialling(self) -> None:
+        self.is_dialling = True
         self._phases.move(Phase.CONNECTING)
 
     def set_up(self, wire: Wire, *, resuming: bool) -> None:
-        self._unready, self.resuming = wire, resuming
+        self._unready, self.resuming, self.is_dialling = wire, resuming, False
         self._phases.move(Phase.SETUP_SENT)
 
     def ready(self) -> Wire:
@@ -120,7 +118,7 @@ class Link:
     def _leave(self, next_attempt: Attempt | None) -> bool:
         if was_up := self.up:
             self.down_since = self._report.now()
-        self.attempt = next_attempt
+        self.attempt, self.is_dialling = next_attempt, False
         self.wire = self._unready = self.leave_by = None
         if self._phases.phase is not Phase.DISCONNECTED:
             self._phases.move(Phase.DISCONNECTED)

@@ -1,6 +1,21 @@
 """What the core asks of the world. Every method returns at once, and none does I/O.
 
-`Wire` is the seam to a provider. The others are filled by the runtime, or in a test by fakes.
+`Wire` is the seam to a provider. The others are filled by the runtime, or in a test by fakes. A
+typed turn that the user then talks over crosses the seam like this:
+
+    The core calls                    The wire yields
+    prompt(turn 1) -> Due(reply 1)
+                                      ReplyText(1), ReplyAudio(1), ...
+    cut(reply 1, heard_samples)
+    overtake()
+    start_speech(turn 2), audio(...)
+                                      CutOff(1), Billed(1), Ended(1)
+    end_speech(turn 2) -> Due(reply 2)
+                                      UserText, ReplyAudio(2), ..., Generated(2), Ended(2)
+
+Both sides follow each reply, to different ends. The wire knows how far the server has come with it,
+and so what the next frame is about. The core knows what it means for its turn, and learns the
+first only from inputs.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -114,7 +129,7 @@ class Wire(Protocol):
     def forget(self, reply: ReplyId) -> None:
         """An optional reply is no longer awaited. It needs no `Ended`."""
 
-    def placed(self, turn: int) -> None:
+    def transcribed(self, turn: int) -> None:
         """The last `UserText` named no turn, and turns out to be of the newest."""
 
     # For the runtime. It hands each input to the core before it asks for the next.

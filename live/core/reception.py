@@ -23,15 +23,48 @@ from .inputs import (
     Sources,
     Working,
 )
+from .link import Link
+from .microphone import Microphone
+from .model_context import ModelContext
+from .outbox import Outbox
 from .plan import Plans
 from .playout import Playout
-from .receipts import Receipts
 from .replies import Replies, Reply
 from .reporter import Reporter
 from .results import Results
 from .turns import Turns
 from .usage import Meter
 from .writing_systems import breaks_off
+
+
+@dataclass(eq=False, repr=False)
+class Receipts:
+    """The one receipt that every service gives: the model begins to answer.
+
+    It then has the turn's input and what went before it: notes, results, the opening history and
+    any new settings. What was being kept in case it had not can be let go.
+    """
+
+    _link: Link
+    _context: ModelContext
+    _outbox: Outbox
+    _calls: Calls
+    _microphone: Microphone
+
+    def answering(self, turn: Draft) -> None:
+        """Also when the model goes on after a tool's result."""
+        retries = self._link.retries
+        # A server that signals no speech may answer it before it has transcribed it.
+        spoken = turn.utterances or (turn.maybe_spoken and self._microphone.heard_a_voice)
+        for_the_user = bool(spoken or turn.user_text)
+        turn.begin_answer(unprompted=not (for_the_user or retries.had_input))
+        if spoken:
+            retries.input_sent()
+        retries.answered()
+        self._microphone.voice_answered()
+        self._context.answered(turn.id)
+        self._outbox.answered(turn)
+        self._calls.model_went_on(turn, for_the_user=for_the_user)
 
 
 @dataclass(eq=False, repr=False)
@@ -91,14 +124,14 @@ class Reception:
                     self._turns.amend(turn)
 
     def _goes_on(self, turn: Draft) -> bool:
-        if (turn.interrupted or turn.spared) and not turn.cut:
+        if (turn.interrupted or turn.spared) and not turn.silenced:
             return False
         waits = turn.awaits_calls(self._report.now()) or self._results.holds(turn)
         return waits or self._replies.live_for(turn) is not None
 
     def _content(self, reply: Reply, part: Content) -> None:
         turn = reply.turn
-        if turn and turn.cut and not reply.discarded:
+        if turn and turn.silenced and not reply.discarded:
             self._replies.discard(reply, self._playout.position)
         if turn and reply.begins_answer():
             self._receipts.answering(turn)

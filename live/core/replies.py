@@ -120,7 +120,7 @@ class Replies:
             self.owe(turn, wire.expect(turn.id, optional=optional))
 
     def ask(self, turn: Draft) -> bool:
-        if due := self._link.wire and self._link.wire.ask(turn.id):
+        if due := self._link.wire.ask(turn.id) if self._link.wire else None:
             self.owe(turn, due)
         return due is not None
 
@@ -131,10 +131,10 @@ class Replies:
         if wire := self._link.wire:
             wire.overtake()
 
-    def heard(self, turn: Draft) -> None:
+    def transcribed(self, turn: Draft) -> None:
         """The server has transcribed the newest turn, so it has done with the ones before."""
         if wire := self._link.wire:
-            wire.placed(turn.id)
+            wire.transcribed(turn.id)
 
     def disown(self, turn: Draft) -> None:
         """What is coming for this turn is not its answer."""

@@ -218,11 +218,10 @@ class Results:
             turn.reopen()
         at_once = is_open and not (turn.overtaken or turn.is_being_spoken)
         if is_open and self._plans.current.replies_on_request:
-            others = (call for call in turn.calls.values() if call.id != answer.call.id)
-            blocked = any(not (call.background or call.status.finished) for call in others)
+            # One reply is asked for, after the last of a turn's results, or else in a lull.
             delivery.passed_over |= not wants_a_word(turn, answer)
             delivery.needs_asking = not delivery.passed_over
-            at_once &= delivery.needs_asking and not blocked
+            at_once &= delivery.needs_asking and not turn.is_blocked(besides=answer.call.id)
         if due := wire.answer(answer, turn.id if at_once else None):
             self._replies.owe(turn, due)
             self.take_unspoken()
@@ -239,9 +238,9 @@ class Results:
             delivery.passed_over |= origin == repeat.reused_from and id != repeat.id
 
     def _blocked_turns(self) -> set[Draft]:
-        return {turn for turn in {d.turn for d in self._deliveries.values()} if turn.is_blocked}
+        return {turn for turn in {d.turn for d in self._deliveries.values()} if turn.is_blocked()}
 
 
 def wants_a_word(turn: Draft, answer: Answer) -> bool:
     """Whether the user should hear of a result, and not only the model."""
-    return answer.scheduling != "silent" and (answer.call.background or not turn.cut)
+    return answer.scheduling != "silent" and (answer.call.background or not turn.silenced)

@@ -34,7 +34,7 @@ class Retries:
         """`renewable` says that each connection fetches its own credential."""
         self.ever_up = False
         self.proven = False
-        """The model has answered, so the key, the model and the options are known to be good."""
+        """The session has got as far as an answer or a whole turn, so a refusal may be chance."""
         self.renewable = renewable
         self.had_input = False
         """On this connection."""

@@ -71,7 +71,7 @@ class Transcripts:
         if words.turn is None:
             turn = self._owner() or self._unannounced()
             if turn is self._turns.newest:
-                self._replies.heard(turn)
+                self._replies.transcribed(turn)
         elif (turn := self._turns.spoken_turn(words.turn)) is None:
             return None
         if turn is self._floor.speaking and not self._server_signals:

@@ -22,11 +22,11 @@ from ..memory import Memory
 from ..session import Session
 from ..values import Turn
 from .bus import Bus, Handler
+from .capture import Capture, LazyListener
 from .closing import Deadline, Resources, see_out
 from .dialler import Dialler
 from .driver import Driver
 from .ending import Ending
-from .microphone import Capture, LazyListener
 from .provider import provider_for
 from .summarizer import Summarizer
 from .tap import Tap
@@ -221,7 +221,7 @@ class _Lifetime:
         dialler = Dialler(driver, self._provider, self.bus, tap)
         summarizer = Summarizer(driver, self._provider)
         capture = Capture(driver, listener, self.bus, tap)
-        session = Session(self.id, driver, self.bus, dialler, capture, summarizer, self.ending)
+        session = Session(self.id, driver, self.bus, dialler, capture, self.ending)
         link = asyncio.create_task(dialler.run(), name="the connection")
         sound = asyncio.create_task(self._run_audio(driver, capture, session), name="the audio")
         for task in (link, sound):

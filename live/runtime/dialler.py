@@ -66,10 +66,9 @@ class Dialler:
         if self._wire and self._socket:
             for frame in self._wire.take_frames():
                 self._socket.send(frame)
-        if self._attempt and self._attempt is not self._core.link.attempt:
+        if self._attempt and self._attempt is not self._core.attempt:
             self._attempt = None
-            # The attempt's own task, if that is the caller, sees this and ends by itself.
-            if self._task and self._task is not asyncio.current_task():
+            if self._task:
                 self._task.cancel()
 
     async def _connect(self, attempt: Attempt) -> None:
@@ -90,7 +89,7 @@ class Dialler:
                 await self._read(socket, wire)
         except LinkError as failure:
             with driver as core:
-                if core.link.attempt is attempt:
+                if core.attempt is attempt:
                     core.take(provider.explain(core.plans.current, failure))
 
     async def _read(self, socket: Socket, wire: Wire) -> None:

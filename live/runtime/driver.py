@@ -5,7 +5,8 @@
 
 On leaving the block, frames go to the socket, tasks start or stop to match the core's wishes, and
 only then are events delivered. So a handler never sees the session in the middle of a change, and
-a slow one does not delay what the change has sent.
+a slow one does not delay what the change has sent. A block within a block leaves all that to the
+outermost.
 """
 
 import asyncio
@@ -76,24 +77,20 @@ class Driver:
         self._followers: list[Callable[[], None]] = []
         self._changed = asyncio.Event()
         self._depth = self._revision = 0
-        self._entered = False
+        self._dirty = False
         self._timer: asyncio.Handle | None = None
         self._settling: asyncio.Handle | None = None
 
     def __enter__(self) -> Conversation:
-        if not self._depth and self._toolsets.changed and not self.core.ended:
-            newest = self.core.plans.newest
-            lists = self._toolsets.take_up(agent_of(newest))
-            self.core.change(self._provider.plan(agent_of(newest), lists))
         self._depth += 1
-        self._entered = True
+        self._dirty = True
         return self.core
 
     def __exit__(self, *_: object) -> None:
         try:
-            # The dispatcher reports from inside a change, and an eager handler may make another.
-            while self._depth == 1 and self._entered:
-                self._entered = False
+            # Again, if a handler has made a change of its own, as an eager task can.
+            while self._depth == 1 and self._dirty:
+                self._dirty = False
                 self._carry_out()
         finally:
             self._depth -= 1
@@ -104,6 +101,12 @@ class Driver:
 
     def plan_for(self, agent: Agent) -> Plan:
         return self._provider.plan(agent, self.core.plans.newest.toolsets)
+
+    def follow_toolsets(self) -> None:
+        """Inside `with`. A toolset changes its list without a word, so this looks for that."""
+        if self._toolsets.changed and not self.core.ended:
+            agent = agent_of(self.core.plans.newest)
+            self.core.change(self._provider.plan(agent, self._toolsets.take_up(agent)))
 
     def keep_time(self, tick: Change) -> None:
         if not self.core.ended:
@@ -123,6 +126,8 @@ class Driver:
 
     def _carry_out(self) -> None:
         core = self.core
+        if core.revision != self._revision:
+            self.follow_toolsets()
         for follower in self._followers:
             follower()
         while core.events:

@@ -21,12 +21,10 @@ STOP_TIMEOUT = 2.0
 
 class Summarizer:
     def __init__(self, driver: Driver, provider: Provider) -> None:
-        self.task: asyncio.Task[bool] | None = None
-        """Says whether the core has taken the summary."""
         self._driver = driver
         self._provider = provider
         self._job: SummaryJob | None = None
-        self._running: set[asyncio.Task[bool]] = set()
+        self._running: set[asyncio.Task[None]] = set()
         driver.follow(self._follow)
 
     async def wait_stopped(self) -> None:
@@ -36,20 +34,24 @@ class Summarizer:
     def _follow(self) -> None:
         if (job := self._driver.core.job) is self._job:
             return
-        if self.task and self.task is not asyncio.current_task():
-            self.task.cancel()
-        self._job, self.task = job, job and start_soon(self._run(job), "summary")
-        if self.task:
-            self._running.add(self.task)
-            self.task.add_done_callback(self._running.discard)
+        self._job = job
+        for task in self._running:
+            task.cancel()
+        if job:
+            self._running.add(task := start_soon(self._run(job), "summary"))
+            task.add_done_callback(self._running.discard)
 
-    async def _run(self, job: SummaryJob) -> bool:
+    async def _run(self, job: SummaryJob) -> None:
         try:
             result = await self._summarize(job)
         except Exception as error:
             result = error
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            result = LiveError("The summariser awaited something that was cancelled.")
         with self._driver as core:
-            return core.summarized(job, result)
+            core.summarized(job, result)
 
     async def _summarize(self, job: SummaryJob) -> Summary:
         timeout, transcript = job.plan.summary_timeout, job.transcript

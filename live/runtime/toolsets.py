@@ -21,8 +21,7 @@ class Toolsets:
 
     @property
     def changed(self) -> bool:
-        lists, seen = self._lists, self._seen
-        return bool(lists) and any([*tools] != seen[key] for key, tools in lists.items())
+        return any([*tools] != self._seen[key] for key, tools in self._lists.items())
 
     def take_up(self, agent: Agent) -> Mapping[int, Sequence[AnyTool]]:
         """The lists as they are now. A name stays with the tool that had it first."""

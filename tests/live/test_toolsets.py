@@ -1,5 +1,6 @@
 """A toolset's list may change in mid-call."""
 
+import asyncio
 import contextlib
 
 from antiphon.live import Agent
@@ -50,3 +51,21 @@ async def test_a_new_tool_cannot_take_the_name_of_another():
         await peer.send(call("c1", "pay"))
         assert (declared(peer.wire), peer.problems) == (["look", "pay"], ["tool_skipped"])
         assert peer.wire.responses[0]["response"] == {"output": "ours"}
+
+
+@on_virtual_time
+async def test_a_list_that_changes_during_setup_gets_a_connection_of_its_own():
+    shelf = Shelf([answering("old", "")])
+    asyncio.get_running_loop().call_later(0.05, shelf.append, answering("new", ""))
+    async with talking(Agent(tools=[shelf], turn_detection="manual"), setups=[0.1]) as peer:
+        await peer.exchange("Hi")
+        assert (declared(peer.wire), peer.turns[0].outcome) == (["old", "new"], "answered")
+
+
+@on_virtual_time
+async def test_a_call_that_comes_just_after_a_change_of_the_list_is_run():
+    shelf = Shelf([answering("old", "done")])
+    async with talking(Agent(tools=[shelf], turn_detection="server")) as peer:
+        shelf.append(answering("new", ""))
+        await peer.send(call("c1", "old"))
+        assert peer.wires[0].responses[0]["response"] == {"output": "done"}

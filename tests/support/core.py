@@ -110,7 +110,7 @@ class FakeWire:
     def forget(self, reply):
         self.sent.append(("forget", reply))
 
-    def placed(self, turn):
+    def transcribed(self, turn):
         pass
 
     def tick(self):

@@ -143,7 +143,7 @@ class OpenAIWire:
     def pause_audio(self):
         pass
 
-    def placed(self, turn):
+    def transcribed(self, turn):
         pass
 
     def take_frames(self):

@@ -129,7 +129,7 @@ class Router:
             if response.turn == turn:
                 response.turn = None
 
-    def moved_on(self, turn: int) -> None:
+    def transcribed(self, turn: int) -> None:
         """The server has transcribed this turn, so it has done with the ones before."""
         for response in self._responses:
             if not response.live and response.turn != turn and not self._held:

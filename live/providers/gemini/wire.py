@@ -10,6 +10,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from ....tools.image import Image
 from ....tools.ledger import Answer
@@ -73,6 +74,7 @@ class GeminiWire:
             self._send(encode.ACTIVITY_START)
 
     def audio(self, pcm: bytes) -> None:
+        self._stop_awaiting_seed_reply()
         (self._speech.append if self._holds_speech else self._send)(encode.audio(pcm))
 
     def end_speech(self, turn: int) -> Due:
@@ -89,6 +91,7 @@ class GeminiWire:
         self._send(encode.AUDIO_STREAM_END)
 
     def prompt(self, turn: int, text: str, image: Image | None) -> Due:
+        self._stop_awaiting_seed_reply()
         self._send(encode.prompt(text, image))
         return self._input_sent(turn, optional=False)
 
@@ -129,8 +132,6 @@ class GeminiWire:
             self._send(encode.tool_response(stand_in, self._profile))
         for _ in (released := unanswered + self._stale.take_answered()):
             self._router.expect_empty(now)
-        if self.takes_input:
-            self._stop_awaiting_seed_reply()
         return self._write_off(released).ids
 
     def expect(self, turn: int, *, optional: bool) -> Due:
@@ -150,8 +151,8 @@ class GeminiWire:
         for response in [each for each in self._router.live if each.id == reply]:
             self._router.close(response, self._now())
 
-    def placed(self, turn: int) -> None:
-        self._router.moved_on(turn)
+    def transcribed(self, turn: int) -> None:
+        self._router.transcribed(turn)
 
     def take_frames(self) -> list[bytes]:
         frames, self._frames = self._frames, []
@@ -171,6 +172,7 @@ class GeminiWire:
         """If it has not begun by now, it would only take the place of the next."""
         if (seed := self._seed_reply) and not (seed.begun or seed.ended):
             self.forget(seed.id)
+            self._seed_reply = None
 
     # Receiving.
 
@@ -194,9 +196,10 @@ class GeminiWire:
         now, seed = self._now(), self._seed_reply
         if overdue := self._stale.take_overdue(now):
             yield self._write_off(overdue)
-        if seed and now > seed.last_sign + self._profile.reply_timeout:
-            self.forget(seed.id)
-            self._seed_reply = None
+        if seed and seed in self._router.live:
+            yield from self._next_is_waiting()
+            if not seed.ended and now > seed.last_sign + self._profile.reply_timeout:
+                self.forget(seed.id)
         yield from self._label(self._router.tick(now))
 
     def _ready(self) -> Iterator[Input]:
@@ -242,6 +245,7 @@ class GeminiWire:
         for response, part in routed:
             if isinstance(part, TurnComplete):
                 yield from self._complete(response, part)
+                yield from self._next_is_waiting() if response else ()
                 continue
             if isinstance(part, inputs.CallsCancelled):
                 self._stale.forget(part.ids)
@@ -274,6 +278,11 @@ class GeminiWire:
             else:
                 how = "continues" if end.more_to_come else "declined" if end.reason else "done"
                 yield inputs.Ended(response.id, how, end.reason)
+
+    def _next_is_waiting(self) -> Iterable[Input]:
+        """Responses come one by one, so a reply is not late while the server is busy before it."""
+        waiting = (each for each in self._router.live if each.turn is not None)
+        return [inputs.Working(each.id) for each in islice(waiting, 1)]
 
     def _clean(self, part: inputs.ReplyText) -> None:
         """A model can answer in control tokens, and one may be split between two pieces."""

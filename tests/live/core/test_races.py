@@ -151,9 +151,9 @@ def test_a_summary_that_comes_after_a_reset_is_not_taken():
     exchange(bench, "Remember it.", tokens=900)
     job = bench.core.job
     bench.core.reset()
-    assert not bench.core.summarized(job, Summary("PIN", "It is 1234.", ""))
+    bench.core.summarized(job, Summary("PIN", "It is 1234.", ""))
     bench.connect()
-    assert told(bench.wire) == []
+    assert told(bench.wire) == [] and not job.taken
 
 
 def test_a_bill_keeps_the_price_at_which_it_came():
