@@ -24,15 +24,21 @@ def client_fields(test_data):
     return {field["path"].replace("[]", ""): field for field in listed}
 
 
+@cache
+def _has_fields(prefix, test_data):
+    return any(path.startswith(prefix) for path in client_fields(test_data))
+
+
 def check_client_message(message, platform, test_data):
     """Fail unless every field is well typed and known on "gemini_api" or "vertex"."""
     assert platform in ("gemini_api", "vertex"), platform
     assert len(message) == 1, f"a message has one key, not {list(message)}"
     assert len(message.get("realtimeInput", "1")) == 1, "a realtimeInput has one field"
-    _check_object(message, "", platform, client_fields(test_data))
+    _check_object(message, "", platform, test_data)
 
 
-def _check_object(value, prefix, platform, fields):
+def _check_object(value, prefix, platform, test_data):
+    fields = client_fields(test_data)
     for name, item in value.items():
         path = prefix + name
         assert path in fields, f"unknown field {path}"
@@ -46,5 +52,5 @@ def _check_object(value, prefix, platform, fields):
                 assert each in field["values"], f"{path} cannot be {each!r}"
             else:
                 assert _TYPES[field["type"]](each), f"{path} must be {field['type']}: {each!r}"
-            if any(other.startswith(inner) for other in fields):
-                _check_object(each, inner, platform, fields)
+            if _has_fields(inner, test_data):
+                _check_object(each, inner, platform, test_data)
