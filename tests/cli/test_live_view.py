@@ -1,6 +1,7 @@
 """The live view, driven by Textual's pilot, on a real session in its own thread."""
 
 import asyncio
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -24,8 +25,18 @@ def erase(name: str) -> str:
 
 class Screen:
     def __init__(self, pilot, conversation):
-        self.app, self.press, self._pilot = pilot.app, pilot.press, pilot
+        self.app, self._pilot = pilot.app, pilot
         self.conversation = conversation
+
+    async def press(self, *keys):
+        """The caller waits for what the keys should bring about."""
+        for key in keys:
+            self.app.simulate_key(key)
+            await self._pilot.pause(0)
+
+    async def press_and_settle(self, *keys):
+        """For keys that should do nothing. After each, the pilot waits up to 2 s for quiet."""
+        await self._pilot.press(*keys)
 
     @property
     def strips(self):
@@ -77,7 +88,9 @@ async def live_view(server, *, detection="client", microphone=None, size=(100, 3
 async def test_a_typed_turn_its_reply_and_the_gauges_are_shown_as_text(scripted_server):
     scripted_server.say("[red]Hi[/]\x1b[2J" + " and on" * 100)
     async with live_view(scripted_server) as screen:
-        await screen.press("t", "m", "q", "enter")
+        await screen.press("t")
+        await screen.until(lambda: screen.app.query_one("Input").has_focus)
+        await screen.press("m", "q", "enter")
         await screen.shows("ModelSpeaking")
         await screen.until(lambda: screen.app.query_one("#speaker").share > 0.3)
         await screen.press("i")
@@ -92,6 +105,7 @@ async def test_a_typed_turn_its_reply_and_the_gauges_are_shown_as_text(scripted_
         ):
             await screen.shows(text)
         await screen.press("q")
+        await screen.until(lambda: screen.app.return_code is not None)
         assert screen.app.return_code == 0
 
 
@@ -120,20 +134,26 @@ async def test_keys_allow_and_refuse_calls(scripted_server):
     scripted_server.call("erase", name="a")
     scripted_server.call("erase", name="b")
     async with live_view(scripted_server) as screen:
-        await screen.press("y")  # With nothing asked, this approves nothing later.
+        await screen.press_and_settle("y")  # With nothing asked, this approves nothing later.
         screen.conversation.do(lambda session: session.send_text("Go"))
         for name, key, outcome in (("a", "y", '"Erased."'), ("b", "n", "refused")):
             await screen.shows(f'Allow erase(name="{name}")?')
             await screen.shows(f'erase(name="{name}") → pending')
+            await screen.until(lambda: screen.app.query_one("CallToApprove").seen)
             await screen.press(key)
             await screen.shows(f'erase(name="{name}") → {outcome}')
-        assert "Allow" not in screen.text
+        await screen.until(lambda: "Allow" not in screen.text)
         assert "Erasing a" in screen.text and "Erasing b" not in screen.text
 
 
 def question_on(screen):
     """What is inside the question's frame, and the frame."""
     return screen.text[screen.text.find("╭") :]
+
+
+def lines_left(screen):
+    found = re.search(r"↓ (\d+)", question_on(screen))
+    return int(found[1]) if found else 0
 
 
 @pytest.mark.parametrize(("size", "key"), [((80, 24), "pagedown"), ((40, 12), "down")])
@@ -145,13 +165,15 @@ async def test_all_of_a_long_call_can_be_read_before_it_is_allowed(scripted_serv
         screen.conversation.do(lambda session: session.send_text("Go"))
         await screen.shows("Allow erase")
         await screen.until(lambda: "↓" in question_on(screen))
-        await screen.press("y")  # Too early: its end has not been shown.
+        await screen.press_and_settle("y")  # Too early: its end has not been shown.
         read = question_on(screen)
         while "↓" in question_on(screen):
+            left = lines_left(screen)
             await screen.press(key)
+            await screen.until(lambda left=left: lines_left(screen) < left)
             read += question_on(screen)
         assert all(part in read for part in parts)
-        await screen.press("y", "y")  # The second is not for a call that nobody has read.
+        await screen.press_and_settle("y", "y")  # The second is not for a call nobody has read.
         await screen.shows('Allow erase(name="PART000')
         await screen.press("n")
         session = screen.conversation.session
