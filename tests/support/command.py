@@ -12,6 +12,7 @@ from subprocess import DEVNULL, PIPE
 import numpy as np
 import soundfile
 
+from support import warm
 from support.speech import RATE
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -64,16 +65,17 @@ class Child:
 
 
 @asynccontextmanager
-async def python(*args, env=None, stdin=DEVNULL, cwd=None, executable=sys.executable):
-    process = await asyncio.create_subprocess_exec(
-        executable,
-        *map(str, args),
-        env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"} | (env or {}),
-        cwd=cwd,
-        stdin=stdin,
-        stdout=PIPE,
-        stderr=PIPE,
-    )
+async def python(*args, env=None, stdin=DEVNULL, cwd=None, executable=None, cold=False):
+    """Use `cold` if it matters that nothing has been imported yet: see `support.warm`."""
+    args = list(map(str, args))
+    env = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"} | (env or {})
+    options = {"env": env, "cwd": cwd, "stdin": stdin}
+    if warm.can_run(args) and not (cold or executable):
+        process = await warm.Process.start(args, **options)
+    else:
+        process = await asyncio.create_subprocess_exec(
+            executable or sys.executable, *args, stdout=PIPE, stderr=PIPE, **options
+        )
     try:
         yield Child(process)
     finally:

@@ -126,7 +126,7 @@ async def test_a_socks_proxy_alone_is_used(secure, monkeypatch, name, scheme):
 async def test_a_socks_proxy_without_its_extra_names_it():
     script = "import sys; sys.modules['python_socks'] = None" + CONNECT.format(prelude="")
     env = {"socks_proxy": "socks5://127.0.0.1:9"}
-    async with python("-c", script, "ws://127.0.0.1:9", env=env) as child:
+    async with python("-c", script, "ws://127.0.0.1:9", env=env, cold=True) as child:
         assert "pip install '.[socks]'" in (await child.finish()).out
 
 
