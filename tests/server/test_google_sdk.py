@@ -5,30 +5,38 @@ from contextlib import asynccontextmanager
 
 import pytest
 import trustme
-from google import genai
-from google.genai import types
 
 from antiphon.server import Call, LiveServer, ScriptedServer
 from antiphon.server.local import LocalModel
 from support.speech import speech_pcm
 
-WEATHER = types.FunctionDeclaration(
-    name="get_weather",
-    description="The current weather in a city.",
-    behavior="BLOCKING",
-    parameters={"type": "OBJECT", "properties": {"city": {"type": "STRING"}}, "required": ["city"]},
-)
-CONFIG = types.LiveConnectConfig(
-    response_modalities=["AUDIO"],
-    system_instruction="Answer in one short sentence.",
-    tools=[types.Tool(function_declarations=[WEATHER])],
-    input_audio_transcription={},
-    output_audio_transcription={},
-)
+
+def config(types):
+    weather = types.FunctionDeclaration(
+        name="get_weather",
+        description="The current weather in a city.",
+        behavior="BLOCKING",
+        parameters={
+            "type": "OBJECT",
+            "properties": {"city": {"type": "STRING"}},
+            "required": ["city"],
+        },
+    )
+    return types.LiveConnectConfig(
+        response_modalities=["AUDIO"],
+        system_instruction="Answer in one short sentence.",
+        tools=[types.Tool(function_declarations=[weather])],
+        input_audio_transcription={},
+        output_audio_transcription={},
+    )
 
 
 @asynccontextmanager
 async def sdk_session(make_server):
+    # Slow to import, which every worker would pay to collect this file.
+    from google import genai
+    from google.genai import types
+
     authority = trustme.CA()
     ours, theirs = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     authority.issue_cert("127.0.0.1").configure_cert(ours)
@@ -38,11 +46,13 @@ async def sdk_session(make_server):
             base_url=server.url.replace("wss", "https"), async_client_args={"ssl": theirs}
         )
         client = genai.Client(api_key="key", http_options=options)
-        async with client.aio.live.connect(model="antiphon-local", config=CONFIG) as session:
+        async with client.aio.live.connect(model="antiphon-local", config=config(types)) as session:
             yield session
 
 
 async def hold_a_spoken_tool_round(session):
+    from google.genai import types
+
     pcm = speech_pcm("question", then_silence=1.5)
     for start in range(0, len(pcm), 3200):
         blob = types.Blob(data=pcm[start : start + 3200], mime_type="audio/pcm;rate=16000")

@@ -4,15 +4,16 @@ import asyncio
 import json
 import logging
 import socket
-import subprocess
 import sys
 import traceback
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
 from antiphon.live import Agent, connect
 from antiphon.tools import McpServer, ToolError
+from support.command import python
 from support.http_server import http_server
 
 SUPPORT = Path(__file__).parents[1] / "support"
@@ -170,16 +171,16 @@ async def test_a_list_that_cannot_be_read_again_stays_as_it_was_until_it_can(ser
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_the_list_follows_a_server_of_the_newer_protocol(transport):
     command = [sys.executable, SUPPORT / "mcp_notes.py"]
-    with subprocess.Popen([*command, "http"], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            url = f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
-            async with McpServer(url if transport == "http" else command).open() as tools:
-                learn = tools[names(tools).index("learn")]
-                for name in "first", "second":
-                    await learn(name=name)
-                    await until(lambda name=name: name in names(tools))
-        finally:
-            process.kill()
+    async with AsyncExitStack() as stack:
+        source = command
+        if transport == "http":
+            child = await stack.enter_async_context(python(*command[1:], "http"))
+            source = f"http://127.0.0.1:{int(await child.process.stdout.readline())}/mcp"
+        async with McpServer(source).open() as tools:
+            learn = tools[names(tools).index("learn")]
+            for name in "first", "second":
+                await learn(name=name)
+                await until(lambda name=name: name in names(tools))
 
 
 def all_about(error):

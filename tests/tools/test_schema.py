@@ -2,11 +2,9 @@ import contextlib
 import copy
 import random
 
-import mcp_types
 import pytest
 
 from antiphon.tools import ToolError
-from antiphon.tools.mcp_tool import mcp_tool
 from antiphon.tools.schema import to_parameters
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
@@ -146,6 +144,11 @@ def any_schema(chance, depth=3):
 
 
 def listed(schema):
+    # These take a second to import, which every worker would pay to collect this file.
+    import mcp_types
+
+    from antiphon.tools.mcp_tool import mcp_tool
+
     return mcp_tool(None, mcp_types.Tool(name="any", input_schema=schema), None).parameters
 
 
