@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file's tests stay on one worker, so what they share is made once.
+PARALLEL := -n auto --dist loadfile
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-quick test test-real lint bench
+.PHONY: demo demo-quick test test-long test-real lint bench
 
 demo: .venv/with-local
 	$(BIN)/antiphon demo
@@ -12,7 +14,10 @@ demo-quick: .venv/with-base
 	$(BIN)/antiphon demo --quick
 
 test: .venv/with-everything
-	$(BIN)/pytest -m "not real"
+	$(BIN)/pytest $(PARALLEL) -m "not real and not long"
+
+test-long: .venv/with-everything
+	$(BIN)/pytest $(PARALLEL) -m "long and not real"
 
 test-real: .venv/with-everything
 	$(BIN)/pytest -m real

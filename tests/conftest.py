@@ -1,10 +1,17 @@
+import gc
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# NumPy's idle threads spin, on cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Without bytecode, every worker and every child process compiles the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # A shell's background job ignores Ctrl-C, and so would the children that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -35,6 +42,25 @@ def test_data():
     if not (folder / "protocol").is_dir():
         pytest.skip("the recordings are absent: set ANTIPHON_TEST_DATA")
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays to the end, so the garbage collector need never look through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_xdist_auto_num_workers():
+    """More workers than cores, since a test often waits for a child process or a time limit."""
+    if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS"):
+        return None
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(2 * cores, 8)
 
 
 def pytest_sessionfinish(session):

@@ -1,9 +1,12 @@
 import asyncio
 
+import pytest
+
 from support.clock import on_virtual_time
 from support.soak import soak
 
 
+@pytest.mark.long
 @on_virtual_time
 async def test_barge_ins_and_reconnects_leave_no_task_or_open_turn_behind():
     tasks, open_turns = [], []

@@ -100,6 +100,7 @@ def test_a_bad_file_gets_one_line(tmp_path, capfd, make, cause):
     assert "\n" not in str(caught.value) and capfd.readouterr().err == ""
 
 
+@pytest.mark.long
 def test_a_long_file_is_streamed(tmp_path):
     soundfile.write(tmp_path / "long.flac", np.zeros(8000 * 300, np.int16), 8000)
     tracemalloc.start()

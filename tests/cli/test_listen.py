@@ -1,5 +1,7 @@
+import io
 import json
 import tracemalloc
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -24,13 +26,13 @@ def listen(capsys):
     return run
 
 
+def events_in(output):
+    return [(line["type"], line["at"]) for line in map(json.loads, output.splitlines())]
+
+
 @pytest.fixture
 def events(listen):
-    def run(*args):
-        lines = map(json.loads, listen(*args, "--json").out.splitlines())
-        return [(line["type"], line["at"]) for line in lines]
-
-    return run
+    return lambda *args: events_in(listen(*args, "--json").out)
 
 
 def save(path, sound, rate=RATE, **options):
@@ -70,6 +72,16 @@ def test_silence_is_said_to_be_silence(tmp_path, listen):
     assert listen(save(tmp_path / "mic.wav", silence(1))) == ("", "No speech was heard.\n")
 
 
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """What is heard in `MIC` as a plain WAV file."""
+    path = save(tmp_path_factory.mktemp("plain") / "plain.wav", MIC)
+    with redirect_stdout(out := io.StringIO()), pytest.raises(SystemExit) as stopped:
+        main(["listen", str(path), "--json"])
+    assert not stopped.value.code
+    return events_in(out.getvalue())
+
+
 @pytest.mark.parametrize(
     ("name", "rate", "channels", "options"),
     [
@@ -85,11 +97,10 @@ def test_silence_is_said_to_be_silence(tmp_path, listen):
         ("no extension", 16_000, [1], {"format": "MP3"}),
     ],
 )
-def test_the_format_changes_nothing(tmp_path, events, name, rate, channels, options):
-    expected = events(save(tmp_path / "plain.wav", MIC))
+def test_the_format_changes_nothing(tmp_path, events, plain, name, rate, channels, options):
     sound = np.outer(MIC, channels).astype(np.float32)
     found = events(save(tmp_path / name, sound, rate, **options))
-    assert found == [(kind, pytest.approx(at, abs=0.12)) for kind, at in expected]
+    assert found == [(kind, pytest.approx(at, abs=0.12)) for kind, at in plain]
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not audio\n" * 100])
@@ -103,6 +114,7 @@ def test_a_bad_file_gets_one_line_and_status_2(tmp_path, listen, content, before
     assert "bad.wav" in err
 
 
+@pytest.mark.long
 def test_a_long_file_is_streamed(tmp_path, events):
     events(speech_path())  # So that imports are not counted.
     long = save(tmp_path / "long.wav", place(60, (58, speech("yes"))))

@@ -156,7 +156,10 @@ def lines_left(screen):
     return int(found[1]) if found else 0
 
 
-@pytest.mark.parametrize(("size", "key"), [((80, 24), "pagedown"), ((40, 12), "down")])
+@pytest.mark.parametrize(
+    ("size", "key"),
+    [((80, 24), "pagedown"), pytest.param((40, 12), "down", marks=pytest.mark.long)],
+)
 async def test_all_of_a_long_call_can_be_read_before_it_is_allowed(scripted_server, size, key):
     parts = [f"part{number:03}" for number in range(size[0] * size[1] // 8)]
     scripted_server.call("erase", name=" ".join(parts))

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from support.chaos.conversation import FAULTS_EACH, converse
+from support.chaos.conversation import FAULTS_EACH, MATRIX, converse
 from support.chaos.faults import CUES, FAULTS, MOVES
 
 LENGTH = int(os.environ.get("ANTIPHON_CHAOS_FAULTS", "600"))
@@ -47,6 +47,14 @@ class Run:
             pytest.fail("\n".join([*kinds, "", self._example[promise]]), pytrace=False)
 
 
+def test_one_conversation_of_each_kind_keeps_every_promise():
+    run = Run()
+    for number in range(len(MATRIX)):
+        run.add(converse(f"1.{number}"))
+    for promise in "effects", "memory", "secrets", "turns":
+        run.keeps(promise)
+
+
 @pytest.fixture(scope="module")
 def run():
     run = Run()
@@ -57,22 +65,27 @@ def run():
     return run
 
 
+@pytest.mark.long
 def test_each_side_effect_runs_at_most_once_and_the_model_is_told(run):
     run.keeps("effects")
 
 
+@pytest.mark.long
 def test_the_model_has_every_turn_pin_note_and_result(run):
     run.keeps("memory")
 
 
+@pytest.mark.long
 def test_no_secret_is_sent_stored_recorded_exported_or_logged(run):
     run.keeps("secrets")
 
 
+@pytest.mark.long
 def test_no_input_is_lost_or_answered_twice_and_the_events_add_up(run):
     run.keeps("turns")
 
 
+@pytest.mark.long
 @pytest.mark.skipif(ALONE or LENGTH < 500, reason="the run is too short to meet everything")
 def test_the_run_meets_everything_that_it_is_meant_to(run):
     outcomes = ["toolCallCancellation", "stalled", "turn_stored", "summary_failed"]

@@ -125,7 +125,9 @@ class Conversation:
                 assert endings[-1] != "unfinished" or resets < self.resets
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 100))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (100, 200, 300))]
+)
 def test_the_promise_holds_in_any_order_of_events(first_seed):
     seen = set()
     for seed in range(first_seed, first_seed + 100):

@@ -1,5 +1,6 @@
 """A sample of what `benchmarks/barge_in` measures in full."""
 
+import pytest
 import soundfile
 
 from antiphon.vad import ClientDetection
@@ -24,12 +25,14 @@ def test_a_real_speakers_echo_does_not_interrupt(test_data):
     assert interruptions(mic) == []
 
 
+@pytest.mark.long
 def test_real_people_interrupt_over_real_echo(test_data):
     recordings = sorted(test_data.glob("audio/echo/*doubletalk_mic.wav"))
     assert recordings
     assert [mic.name for mic in recordings if not interruptions(mic)] == []
 
 
+@pytest.mark.long
 def test_real_speech_interrupts_and_real_noises_seldom_do(test_data):
     voices = sorted(test_data.glob("audio/speech/*.wav"))
     noises = [

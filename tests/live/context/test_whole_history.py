@@ -107,6 +107,7 @@ async def test_both_inputs_that_went_into_a_half_open_socket_are_sent_again(how)
             assert 0 <= again.pcm.find(question) < again.pcm.find(hello)
 
 
+@pytest.mark.long
 @on_virtual_time
 async def test_turns_past_a_thousand_reach_the_summary_that_at_last_succeeds(store):
     transcripts = []

@@ -61,8 +61,15 @@ async def stay_idle(peer, close=IDLE):
         await peer.wire.drop(*close)
 
 
-@pytest.mark.parametrize("close", [IDLE, (1011, "Deadline expired."), (1000, "")])
-@pytest.mark.parametrize("wakes_by", ["typing", "a key", "sound"])
+# Each case idles for 50 minutes. Three of the nine meet every close and every way to wake.
+@pytest.mark.parametrize(
+    ("close", "wakes_by"),
+    [
+        pytest.param(close, wakes_by, marks=() if row == column else pytest.mark.long)
+        for row, close in enumerate([IDLE, (1011, "Deadline expired."), (1000, "")])
+        for column, wakes_by in enumerate(["typing", "a key", "sound"])
+    ],
+)
 @on_virtual_time
 async def test_after_idle_closes_it_waits_for_input_and_loses_none_of_it(close, wakes_by):
     speech = hum(1, 16_000)

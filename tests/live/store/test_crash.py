@@ -37,6 +37,7 @@ async def talker(server, store, recording, prompt):
         await process.wait()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(60 + 10 * KILLS)
 async def test_no_kill_loses_an_announced_turn_or_spoils_a_file(tmp_path):
     chance, announced = random.Random(0), {}

@@ -67,6 +67,7 @@ def on_disk(folder):
     return any(SECRET.encode() in path.read_bytes() for path in folder.iterdir())
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("processes", [1, 4])
 async def test_two_hundred_sessions_open_one_store_at_once_and_write_to_it(tmp_path, processes):

@@ -69,6 +69,7 @@ def install():
     return subprocess.run([sys.executable, "-c", INSTALL], capture_output=True, text=True)
 
 
+@pytest.mark.long
 def test_a_cut_download_is_made_good_and_a_warm_start_asks_nobody(hub, source, tmp_path):
     hub.cut = True
     assert "Could not download acme/tiny" in install().stderr

@@ -119,6 +119,7 @@ def test_a_long_run_is_not_spoken_twice():
     assert repeats([*range(20), *range(3)]) == []
 
 
+@pytest.mark.long
 def test_even_models_of_random_weights_make_valid_calls_if_they_finish(tmp_path):
     prompt = Prompt("", (Declaration("order", "", SCHEMA),), (Said("user", "Call order now."),))
     calls = []
