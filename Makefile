@@ -20,7 +20,7 @@ test-long: .venv/with-everything
 	$(BIN)/pytest $(PARALLEL) -m "long and not real"
 
 test-real: .venv/with-everything
-	$(BIN)/pytest -m real
+	ANTIPHON_COLD_STARTS=1 $(BIN)/pytest -m real
 
 lint: .venv/with-everything
 	$(BIN)/ruff check
