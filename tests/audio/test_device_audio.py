@@ -1,13 +1,14 @@
 import asyncio
 import sys
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from antiphon.audio import AudioError, DeviceAudio
-from antiphon.audio.driver import call_driver
+from antiphon.audio.driver import call_driver, release
 from antiphon.audio.playback import DUCK_GAIN
 from antiphon.audio.reference import Reference
 from antiphon.audio.resample import Resampler
@@ -24,11 +25,12 @@ def hum(hertz):
 def instant_driver(monkeypatch):
     """A virtual clock follows the wall's while a thread works, and so the machine's load."""
 
-    async def call(function):
+    async def call(on_thread, function):
         virtual = isinstance(asyncio.get_running_loop(), VirtualTimeLoop)
-        return function() if virtual else await call_driver(function)
+        return function() if virtual else await on_thread(function)
 
-    monkeypatch.setattr("antiphon.audio.device_audio.call_driver", call)
+    monkeypatch.setattr("antiphon.audio.device_audio.call_driver", partial(call, call_driver))
+    monkeypatch.setattr("antiphon.audio.device_audio.release", partial(call, release))
 
 
 @pytest.fixture
