@@ -1,4 +1,4 @@
-"""Speech, server messages, tool results and calls by the application, in any order at all."""
+"""Gemini's messages in any order at all, even those that make no sense, over a real socket."""
 
 import asyncio
 import os
@@ -16,9 +16,12 @@ from support.clock import on_virtual_time
 from support.peer import pause, talking
 
 SEEDS = int(os.environ.get("ANTIPHON_ORDER_SEEDS", "100"))
+QUICK = 8
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=[pytest.mark.long] * (n >= QUICK)) for n in range(SEEDS)]
+)
 @on_virtual_time
 async def test_every_phase_change_is_legal_and_every_turn_completes_once(seed):
     rng, runs, ids = random.Random(seed), Counter(), ["c0"]
