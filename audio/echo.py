@@ -22,6 +22,9 @@ FRAME = 256
 TAPER = np.sin(np.pi * (np.arange(2 * FRAME, dtype=np.float32) + 0.5) / (2 * FRAME))
 FADE_IN = TAPER[:FRAME] ** 2
 
+# In digital silence WebRTC's filters decay to denormal floats, which are over ten times slower.
+_DITHER = (1e-9 * np.sin(np.arange(FRAME) ** 2)).astype(np.float32)
+
 SILENT = 1e-7 * FRAME  # The energy of a frame at -70 dBFS,
 AUDIBLE = 3e-5 * FRAME  # and at -45 dBFS.
 
@@ -235,6 +238,7 @@ class _Reframed:
         self._done = np.zeros(FRAME // 2, np.float32)
 
     def process(self, mic: Samples, played: Samples) -> Samples:
+        mic, played = mic + _DITHER, played + _DITHER
         mic, played = np.concatenate((self._mic, mic)), np.concatenate((self._played, played))
         whole = len(mic) // self.BLOCK * self.BLOCK
         self._mic, self._played = mic[whole:], played[whole:]
