@@ -60,7 +60,7 @@ def pytest_xdist_auto_num_workers():
     if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS"):
         return None
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(2 * cores, 8)
+    return min(cores + 1, 8)
 
 
 def pytest_sessionfinish(session):

@@ -50,6 +50,7 @@ async def test_ctrl_c_stops_the_pages_server():
         await assert_quiet_end(child)
 
 
+@pytest.mark.long
 async def test_ctrl_c_stops_the_mcp_server():
     async with python(EXAMPLES / "mcp_server.py", stdin=PIPE) as child:
         child.type('{"jsonrpc": "2.0", "id": 1, "method": "ping"}')

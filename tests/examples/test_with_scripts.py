@@ -62,6 +62,7 @@ async def test_a_timer_persists(scripted_server):
     assert int(left.split()[0]) in range(590, 601)
 
 
+@pytest.mark.long
 async def test_the_mcp_agent_reaches_its_server(scripted_server):
     agent = runpy.run_path(str(EXAMPLES / "mcp_agent.py"))["agent"]
     scripted_server.call("throw_away", item="eggs")

@@ -12,7 +12,7 @@ from support.dispatch import Desk
 COMMAND = [sys.executable, Path(__file__).parents[1] / "support" / "mcp_notes.py"]
 
 
-@pytest.fixture(params=["stdio", "http"])
+@pytest.fixture(params=["stdio", pytest.param("http", marks=pytest.mark.long)])
 def source(request):
     if request.param == "stdio":
         yield COMMAND
@@ -64,6 +64,7 @@ async def test_a_servers_tools_keep_the_promises_until_it_dies_and_then_give_err
             assert "server cannot be reached" in call.error
 
 
+@pytest.mark.long
 async def test_only_the_named_tools_are_offered_and_the_child_ends_with_the_block():
     async with McpServer(COMMAND, only=["identity"]).open() as tools:
         assert [tool.name for tool in tools] == ["identity"]
@@ -72,6 +73,7 @@ async def test_only_the_named_tools_are_offered_and_the_child_ends_with_the_bloc
     assert not psutil.pid_exists(pid)
 
 
+@pytest.mark.long
 async def test_a_misspelt_name_cannot_leave_a_tool_unguarded():
     with pytest.raises(ToolError, match=r"no tool 'delete_notes', only .*'delete_note'"):
         async with McpServer(COMMAND, confirm=["delete_notes"]).open():

@@ -168,6 +168,7 @@ async def test_a_list_that_cannot_be_read_again_stays_as_it_was_until_it_can(ser
         await until(lambda: names(tools) == ["a", "b"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_the_list_follows_a_server_of_the_newer_protocol(transport):
     command = [sys.executable, SUPPORT / "mcp_notes.py"]

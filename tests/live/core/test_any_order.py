@@ -1,6 +1,7 @@
 """Whatever happens in whatever order, the core keeps its promises.
 
-ANTIPHON_ORDERS sets how many orders are tried. A failure names its seed and lists its moves.
+ANTIPHON_ORDERS sets how many orders are tried, of which `make test` has a tenth.
+A failure names its seed and lists its moves.
 """
 
 import os
@@ -15,7 +16,7 @@ from support.peer import check_phases_and_turns
 from support.shuffle import Shuffle
 
 ORDERS = int(os.environ.get("ANTIPHON_ORDERS", "10000"))
-BATCHES = 4
+BATCHES = 10
 MOVES = 16
 
 
@@ -71,7 +72,9 @@ def check_the_model_knows_everything(shuffle):
     assert all(turns[id].user_text == text for id, text in shuffle.typed.items())
 
 
-@pytest.mark.parametrize("batch", range(BATCHES))
+@pytest.mark.parametrize(
+    "batch", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, BATCHES))]
+)
 def test_the_core_keeps_its_promises_in_any_order_of_input(batch):
     happened = Counter()
     for seed in range(batch, ORDERS, BATCHES):
