@@ -82,7 +82,7 @@ class Dispatcher:
         self._open: dict[str, _OpenCall] = {}
         self._running: set[Run] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._reported: set[tuple[str, str]] = set()
+        self._reports = _RunReports(host, self._waiting_for)
         self._resets = 0
 
     def remember(self, calls: Iterable[ToolCall]) -> None:
@@ -173,7 +173,9 @@ class Dispatcher:
             self._threads.shutdown()
             stuck = [run for run in self._running if run.task.cancel()]
         for run in stuck:
-            self._report_once("tool_still_running", run, "did not stop when the session ended")
+            self._reports.report_once(
+                "tool_still_running", run, "did not stop when the session ended"
+            )
         await asyncio.sleep(0)  # for the tasks that waited on those threads to end
 
     async def _serve(self, entry: _OpenCall, refusal: str | None, *, overloaded: bool) -> None:
@@ -227,7 +229,7 @@ class Dispatcher:
         if len(self._running) >= MAX_RUNS:
             raise ToolError(f"Not run: {MAX_RUNS} earlier calls have not ended.")
         executing = replace(call, status=CallStatus.EXECUTING)
-        run = Run(tool, executing, arguments, self._state, self._threads, self)
+        run = Run(tool, executing, arguments, self._state, self._threads, self._reports)
         self._running.add(run)
         self.effects.add(effect := Effect(call.id, fingerprint, tool.dedupe, run))
 
@@ -309,7 +311,17 @@ class Dispatcher:
             scheduling = "when_idle"
         return Answer(call, entry.wire_id, outcome.response, outcome.images, scheduling)
 
-    # What a run reports.
+    def _waiting_for(self, run: Run) -> list[_OpenCall]:
+        return [entry for entry in self._open.values() if entry.run is run]
+
+
+class _RunReports:
+    """A `RunListener`, which passes on to the session what a running function has to say."""
+
+    def __init__(self, host: DispatcherHost, waiting_for: Callable[[Run], list[_OpenCall]]) -> None:
+        self._host = host
+        self._waiting_for = waiting_for
+        self._reported: set[tuple[str, str]] = set()
 
     def progressed(self, run: Run, outcome: Outcome) -> None:
         for entry in self._waiting_for(run):
@@ -319,30 +331,27 @@ class Dispatcher:
                     Answer(entry.call, entry.wire_id, response, images, "silent", False)
                 )
             else:
-                self._report_once(
+                self.report_once(
                     "tool_progress_unsent", run, "needs background=True to report progress"
                 )
 
     def progressed_too_often(self, run: Run) -> None:
         what = f"reported progress over {MAX_PROGRESS} times a second, and the rest was dropped"
-        self._report_once("tool_progress_unsent", run, what)
+        self.report_once("tool_progress_unsent", run, what)
 
     def asked_to_end(self, run: Run) -> None:
         if self._waiting_for(run):
             self._host.end_conversation()
 
     def blocked_loop(self, run: Run, seconds: float) -> None:
-        self._report_once(
+        self.report_once(
             "tool_blocked_loop",
             run,
             f"blocked the event loop, and so the audio, for {seconds:.2f} s."
             " Make it a plain def, which runs in a thread",
         )
 
-    def _waiting_for(self, run: Run) -> list[_OpenCall]:
-        return [entry for entry in self._open.values() if entry.run is run]
-
-    def _report_once(self, code: str, run: Run, what: str) -> None:
+    def report_once(self, code: str, run: Run, what: str) -> None:
         if (code, run.tool.name) not in self._reported:
             self._reported.add((code, run.tool.name))
             self._host.problem(code, f"Tool {run.tool.name!r} {what}.")

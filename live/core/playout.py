@@ -55,12 +55,12 @@ class Playout:
         position = self._speaker.written if once_played else self.position
         return self._heard[turn].text_at(position) if turn in self._heard else ""
 
-    def play(self, turn: int, pcm: bytes) -> int | None:
+    def play(self, turn: int, pcm: bytes, now: float) -> int | None:
         """Return the position at which it will be heard, unless it had to be dropped."""
         report, position = self._report, self._speaker.written
         if self._speaker.write(pcm):
             self._heard[turn].add_audio(position, len(pcm) // 2)
-            report.emit(ModelAudio(pcm, at=report.now(), turn_id=turn))
+            report.emit(ModelAudio(pcm, at=now, turn_id=turn))
             return position
         if self._overflowed != turn:
             self._overflowed = turn

@@ -21,7 +21,6 @@ from .inputs import (
     ReplyAudio,
     ReplyNews,
     Sources,
-    Working,
 )
 from .link import Link
 from .microphone import Microphone
@@ -94,6 +93,9 @@ class Reception:
 
     def take(self, news: ReplyNews) -> None:
         reply = self._replies.get(news.reply)
+        if reply and isinstance(news, Content):
+            self._content(reply, news)
+            return
         if isinstance(news, Billed):
             self._bill(news, reply)
             return
@@ -103,9 +105,6 @@ class Reception:
                 self._calls.request(turn, news, unwanted=False)
             return
         reply.sign_of_life(self._report.now())
-        if isinstance(news, Content):
-            self._content(reply, news)
-            return
         match news:
             case Generated():
                 reply.finish_generating()
@@ -114,14 +113,14 @@ class Reception:
                 self._end(reply, news)
             case CutOff():
                 self._cut_off(reply, mistaken=news.mistaken)
-            case Working():
-                pass
             case Hesitating():
                 reply.hesitate()
             case Sources(sources):
                 if turn := reply.turn:
                     turn.add_sources(sources)
                     self._turns.amend(turn)
+            case _:
+                pass
 
     def _goes_on(self, turn: Draft) -> bool:
         if (turn.interrupted or turn.spared) and not turn.silenced:
@@ -130,29 +129,31 @@ class Reception:
         return waits or self._replies.live_for(turn) is not None
 
     def _content(self, reply: Reply, part: Content) -> None:
-        turn = reply.turn
+        turn, now = reply.turn, self._report.now()
+        reply.sign_of_life(now)
         if turn and turn.silenced and not reply.discarded:
             self._replies.discard(reply, self._playout.position)
         if turn and reply.begins_answer():
             self._receipts.answering(turn)
-        if isinstance(part, FunctionCall):
+        if turn and reply.discarded and not isinstance(part, FunctionCall):
+            self._turns.mark_interrupted(turn)
+        if isinstance(part, ReplyAudio):
+            at = (
+                self._playout.play(turn.id, part.pcm, now) if turn and not reply.discarded else None
+            )
+            reply.add_audio(part.pcm, at)
+            if turn:
+                turn.add_audio(part.pcm, now)
+        elif isinstance(part, FunctionCall):
             reply.add_call()
             self._end_speech(reply)
             self._calls.request(turn, part, unwanted=reply.discarded)
-            return
-        if turn and reply.discarded:
-            self._turns.mark_interrupted(turn)
-        if isinstance(part, ReplyAudio):
-            at = self._playout.play(turn.id, part.pcm) if turn and not reply.discarded else None
-            reply.add_audio(part.pcm, at)
-            if turn:
-                turn.add_audio(part.pcm, reply.last_sign)
-            return
-        reply.add_text(part.text, aside=part.aside)
-        if turn and part.aside:
-            turn.add_text(part.text, aside=True)
-        elif turn and part.text:
-            self._words(reply, turn, part.text)
+        else:
+            reply.add_text(part.text, aside=part.aside)
+            if turn and part.aside:
+                turn.add_text(part.text, aside=True)
+            elif turn and part.text:
+                self._words(reply, turn, part.text)
 
     def _words(self, reply: Reply, turn: Draft, text: str) -> None:
         turn.add_text(text)

@@ -27,6 +27,7 @@ class Dialler:
         self._task: asyncio.Task[None] | None = None
         self._socket: Socket | None = None
         self._wire: Wire | None = None
+        driver.send_with(self._send_frames)
         driver.follow(self._follow)
 
     @property
@@ -62,10 +63,12 @@ class Dialler:
         core.take(wire.tick())
         core.tick(alive_at=self._clock.now() - socket.silent_for)
 
-    def _follow(self) -> None:
+    def _send_frames(self) -> None:
         if self._wire and self._socket:
             for frame in self._wire.take_frames():
                 self._socket.send(frame)
+
+    def _follow(self) -> None:
         if self._attempt and self._attempt is not self._core.attempt:
             self._attempt = None
             if self._task:

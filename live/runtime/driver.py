@@ -74,6 +74,7 @@ class Driver:
         )
         """To be read at any time, and changed only inside `with`."""
         self._bus, self._provider, self._toolsets = bus, provider, toolsets
+        self._send_frames: Callable[[], None] = lambda: None
         self._followers: list[Callable[[], None]] = []
         self._changed = asyncio.Event()
         self._depth = self._revision = 0
@@ -95,8 +96,11 @@ class Driver:
         finally:
             self._depth -= 1
 
+    def send_with(self, send_frames: Callable[[], None]) -> None:
+        self._send_frames = send_frames
+
     def follow(self, follower: Callable[[], None]) -> None:
-        """Have it called after every change, to do what the core then wants."""
+        """Have it called whenever the core has settled, to do what the core then wants."""
         self._followers.append(follower)
 
     def plan_for(self, agent: Agent) -> Plan:
@@ -120,20 +124,20 @@ class Driver:
             await self._changed.wait()
 
     def end(self, outcome: str | Exception) -> None:
-        self.core.end(outcome)
-        with self:
-            pass
+        with self as core:
+            core.end(outcome)
 
     def _carry_out(self) -> None:
         core = self.core
-        if core.revision != self._revision:
+        if settled := core.revision != self._revision:
             self.follow_toolsets()
-        for follower in self._followers:
-            follower()
+            self._revision = core.revision
+            for follower in self._followers:
+                follower()
+        self._send_frames()
         while core.events:
             self._bus.emit(core.events.popleft())
-        if core.revision != self._revision:
-            self._revision = core.revision
+        if settled:
             self._changed.set()
             if core.ended and not self.ended.done():
                 self.ended.set_result(None)

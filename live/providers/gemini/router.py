@@ -159,6 +159,15 @@ class Router:
         else:
             yield self.assign(part, now), part
 
+    def continued_by(self, audio: ReplyAudio, now: float) -> Response | None:
+        """The short way for most of the traffic: more of the one reply that is under way."""
+        if len(self._responses) != 1 or self._held:
+            return None
+        if (only := self._responses[0]).ended or not only.spoke:
+            return None
+        self._add_audio(only, audio, now)
+        return only
+
     def assign(self, part: ReplyPart, now: float) -> Response | None:
         match part:
             case ReplyAudio() | ReplyText() | FunctionCall() | Generated():
@@ -255,14 +264,17 @@ class Router:
             earlier = self._responses[: self._responses.index(response)]
             self._drop([r for r in earlier if not (r.live or r.begun or r.interrupted)])
         if isinstance(part, ReplyAudio):
-            response.spoke, seconds = True, len(part.pcm) / (2 * OUTPUT_RATE)
-            response.plays_until = max(response.plays_until, now) + seconds
+            self._add_audio(response, part, now)
         elif isinstance(part, Generated):
             response.generated = response.ended = True
         elif isinstance(part, FunctionCall):
             response.called = True
         else:
             response.spoke = True
+
+    def _add_audio(self, response: Response, audio: ReplyAudio, now: float) -> None:
+        response.spoke, response.last_sign = True, now
+        response.plays_until = max(response.plays_until, now) + len(audio.pcm) / (2 * OUTPUT_RATE)
 
     def _interrupted(self, now: float) -> Response | None:
         open_to_it = [r for r in self._responses if not r.interrupted]

@@ -74,7 +74,8 @@ class GeminiWire:
             self._send(encode.ACTIVITY_START)
 
     def audio(self, pcm: bytes) -> None:
-        self._stop_awaiting_seed_reply()
+        if self._seed_reply:
+            self._stop_awaiting_seed_reply()
         (self._speech.append if self._holds_speech else self._send)(encode.audio(pcm))
 
     def end_speech(self, turn: int) -> Due:
@@ -190,7 +191,12 @@ class GeminiWire:
             messages, self._early = [*self._early], None
             yield from self._ready()
         for message in messages:
-            yield from self._take(message)
+            is_audio = type(message) is inputs.ReplyAudio
+            if is_audio and (response := self._router.continued_by(message, self._now())):
+                message.reply = response.id
+                yield message
+            else:
+                yield from self._take(message)
 
     def tick(self) -> Iterator[Input]:
         now, seed = self._now(), self._seed_reply
@@ -214,8 +220,6 @@ class GeminiWire:
 
     def _take(self, message: ServerMessage) -> Iterable[Input]:
         match message:
-            case inputs.ReplyAudio():
-                pass
             case inputs.SpeechBegan() | inputs.SpeechOver() | inputs.UserText() | inputs.Trouble():
                 return [message]
             case GoAway(left):
