@@ -59,9 +59,8 @@ class Continuity:
 
     def opening(self) -> Opening:
         token, history = self._context.opening(self._outbox.to_resend)
-        return Opening(
-            self._plans.current, token, history, *self._results.unsettled if token else ()
-        )
+        open_calls, dismissed = self._results.unsettled if token else ((), ())
+        return Opening(self._plans.current, token, history, open_calls, dismissed)
 
     def connected(self) -> None:
         wire, resumed = self._link.ready(), self._link.resuming

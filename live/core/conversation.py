@@ -10,7 +10,7 @@ also the order in which to read them. This class keeps only the session's start 
 changes its own facts and leaves the consequences to `settle`, which draws them all from the facts
 as they then stand. That is why it does not matter which of two things happened first.
 
-Every change ends by settling, with two exceptions. Audio that changes nothing skips it, for speed.
+Every change ends by settling, with two exceptions. Media that change nothing skip it, for speed.
 And the dispatcher reports from the middle of its own changes, so the runtime settles after those.
 """
 

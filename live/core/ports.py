@@ -53,10 +53,7 @@ class Opening(NamedTuple):
     history: Sequence[Line] = ()
     """All that the model should know, or with a token, what the checkpoint lacks."""
     open_calls: Sequence[Answer] = ()
-    """With a token: calls that the server may still wait for, each with a stand-in result.
-
-    Once one is answered, either the model goes on, or within seconds it is in `ResultsIgnored`.
-    """
+    """With a token: calls that the server may still wait for, each with a stand-in result."""
     dismissed: Sequence[Answer] = ()
     """With a token: stand-ins that an earlier connection sent, with no sign that they arrived."""
 

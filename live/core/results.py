@@ -183,10 +183,12 @@ class Results:
         # The server is alive, and has had the result for long enough to have reacted.
         long_ago = self._link.alive_at - self._plans.current.reply_timeout - REACTION_MARGIN
         blocked = self._blocked_turns()
-        for delivery in self._deliveries.values():
+        for id, delivery in self._deliveries.items():
             if delivery.sent_at is not None and delivery.turn in blocked:
                 delivery.sent_at = now  # it cannot react before it has them all
-            delivery.passed_over |= delivery.awaits_reaction and (delivery.sent_at or 0) < long_ago
+            elif delivery.sent_at is not None and delivery.sent_at < long_ago:
+                delivery.passed_over |= delivery.awaits_reaction
+                self.ignored([id])
 
     def disconnected(self) -> None:
         for delivery in self._deliveries.values():
@@ -207,11 +209,8 @@ class Results:
 
     def _deliver(self, delivery: _Delivery) -> None:
         turn, answer, wire = delivery.turn, delivery.answer, self._link.wire
-        if (
-            not (wire and answer)
-            or delivery.sent_at is not None
-            or delivery.known is _Known.NOTHING
-        ):
+        sendable = delivery.sent_at is None and delivery.known is not _Known.NOTHING
+        if not (wire and answer and sendable):
             return
         delivery.sent_at = self._report.now()
         if is_open := delivery.known is _Known.OPEN:

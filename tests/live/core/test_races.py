@@ -8,6 +8,7 @@ from antiphon.live import Agent, Compaction, ConfigurationError, Prices, Summary
 from antiphon.live.core.inputs import (
     Billed,
     CallsCancelled,
+    Checkpoint,
     CutOff,
     Ended,
     FunctionCall,
@@ -94,6 +95,18 @@ def test_a_result_that_is_ready_between_two_connections_is_told_to_the_second():
     bench.feed(Ready())
     ((_, turn, text),) = bench.wire.of("prompt")
     assert turn == 1 and "<c>" in text and not bench.wire.of("answer")
+
+
+def test_a_result_that_a_resumed_connection_passes_over_in_silence_is_told_in_words():
+    bench = Bench()
+    bench.core.send_text("Book it.")
+    bench.feed(FunctionCall("c", "book", {}, 1), Checkpoint("token"))
+    bench.drop()
+    bench.connect()
+    bench.wire.tick = tuple  # nor does the provider say that it was ignored
+    bench.tools.run("c")
+    bench.wait(25)
+    assert len(bench.wire.of("answer")) == 1 and "<c>" in bench.wire.of("prompt")[0][2]
 
 
 def test_a_turn_that_was_talked_over_is_in_the_seed_though_it_is_still_open():
