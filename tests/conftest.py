@@ -55,6 +55,7 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """More workers than cores, since a test often waits for a child process or a time limit."""
     if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS"):
