@@ -7,6 +7,7 @@ socket: a service may refuse to resume a conversation whose last connection is s
 
 import asyncio
 
+from ...tools.run import start_soon
 from ..core.conversation import Conversation
 from ..core.link import Attempt
 from ..core.ports import Clock, Wire
@@ -41,7 +42,7 @@ class Dialler:
                 await self._driver.until(lambda: self._core.attempt)
                 continue
             self._attempt = attempt
-            self._task = task = asyncio.create_task(self._connect(attempt), name="connection")
+            self._task = task = start_soon(self._connect(attempt), "connection")
             try:
                 await asyncio.wait([task])
             finally:
