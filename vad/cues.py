@@ -1,7 +1,7 @@
 """What the listener tells a session to do. Audio is 16 kHz mono PCM16."""
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 
 @dataclass(slots=True)
@@ -10,8 +10,15 @@ class Duck:
 
 
 @dataclass(slots=True)
+class Pause:
+    """It is a voice, whose words are being judged. `Restore` or `SpeechStart` always follows."""
+
+
+@dataclass(slots=True)
 class Restore:
-    """It was not speech after all."""
+    """The sound does not take the turn, so the reply goes on at its full volume."""
+
+    reason: Literal["noise", "backchannel"] = "noise"
 
 
 @dataclass(slots=True)
@@ -43,4 +50,4 @@ class Notice:
     message: str
 
 
-Cue: TypeAlias = Duck | Restore | SpeechStart | Speech | SpeechEnd | Notice
+Cue: TypeAlias = Duck | Pause | Restore | SpeechStart | Speech | SpeechEnd | Notice
