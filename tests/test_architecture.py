@@ -17,10 +17,11 @@ ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "audio": set(),
     "tools": set(),
-    "vad": {"audio"},
-    "live": {"vad", "audio", "tools"},
-    "server": {"live", "vad", "audio", "tools"},
-    "cli": {"server", "live", "vad", "audio", "tools"},
+    "models": {"audio"},
+    "vad": {"models", "audio"},
+    "live": {"vad", "models", "audio", "tools"},
+    "server": {"live", "vad", "models", "audio", "tools"},
+    "cli": {"server", "live", "vad", "models", "audio", "tools"},
 }
 IO = ["asyncio", "socket", "websockets", "threading", "concurrent", "time", "sqlite3"]
 SUBSCRIBERS = ["live.store", "live.recording"]

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .weights import Floats, Weights
+from ...models.weights import Floats, Weights
 
 BLOCK = 32  # weights that share one scale
 SMALL_HIDDEN_SIZE = 1024  # narrower models lose too much at 4 bits, and get 8

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from ...models.weights import Floats
 from .llama import shared_length
 from .template import CALL, Template, as_json
-from .weights import Floats
 
 SPEECH_TOKENS = 130  # after these, the reply ends with its sentence
 LAST_SENTENCE_TOKENS = 40

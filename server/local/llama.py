@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ...models.onnx_session import onnxruntime, open_session
+from ...models.weights import Floats
 from ..errors import ServerError
 from .convert_llama import Shape
-from .onnx_session import onnxruntime, open_session
-from .weights import Floats
 
 CAPACITY = 2816  # a full prompt and the longest answer
 IDLE_TOKENS = 2816  # kept for later, over all caches

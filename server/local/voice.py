@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 from piper import PiperConfig, PiperVoice, SynthesisConfig
 
-from .onnx_session import open_session
+from ...models.onnx_session import open_session
 
 RATE = 24_000
 # Piper scales to full range, and resampling overshoots a little. Without its noise, a text always

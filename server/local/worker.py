@@ -18,6 +18,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
+from ...models import whisper
+from ...models.errors import ModelError
 from ..errors import ServerError
 from ..model import Call, Prompt
 from . import assets
@@ -38,7 +40,7 @@ class Models:
     def plan(self, voice: str, listen: bool, chat: str | None) -> Iterator[int]:
         self._assets = {"voice": assets.voice(voice)}
         if listen:
-            self._assets["whisper"] = assets.whisper()
+            self._assets["whisper"] = whisper.asset("openai/whisper-base")
         if chat:
             self._assets["chat"] = assets.chat_model(chat)
         yield sum(asset.download_bytes() for asset in self._assets.values())
@@ -49,9 +51,7 @@ class Models:
         folders = {role: asset.install() for role, asset in self._assets.items()}
         self._voice = Voice(folders["voice"], THREADS)
         if "whisper" in folders:
-            from .whisper import Whisper
-
-            self._whisper = Whisper(folders["whisper"], THREADS)
+            self._whisper = whisper.Whisper(folders["whisper"], THREADS)
         if "chat" in folders:
             from .chat import Chat
 
@@ -99,7 +99,7 @@ class Worker:
             with suppress(Cancelled), self._scheduler.running(job):
                 for item in getattr(self._models, method)(*args):
                     self._send(job_id, "item", item)
-        except ServerError as error:
+        except (ServerError, ModelError) as error:
             self._send(job_id, "error", str(error))
         except Exception as error:  # one job's failure must not end the others
             self._send(job_id, "error", f"The local models failed to {method}: {error!r}")

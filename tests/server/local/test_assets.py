@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from antiphon.models.errors import ModelError
 from antiphon.server.errors import ServerError
 from antiphon.server.local import assets
 from support.http_server import http_server
@@ -98,7 +99,7 @@ def test_a_cut_conversion_is_never_taken_for_a_model(source):
         (target / "model.onnx").write_text("half")
         raise OSError("No space left on device")
 
-    with pytest.raises(ServerError, match="No space left"):
+    with pytest.raises(ModelError, match="No space left"):
         replace(model, convert=fill_the_disk).install()
     assert not model.folder.exists()
 
@@ -118,7 +119,7 @@ def test_two_racing_installs_convert_once(source, capsys):
 def test_cut_weights_in_a_folder_are_named(source):
     weights = source / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1])
-    with pytest.raises(ServerError, match=r"model\.safetensors is cut short"):
+    with pytest.raises(ModelError, match=r"model\.safetensors is cut short"):
         assets.chat_model(str(source)).install()
 
 

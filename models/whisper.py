@@ -1,6 +1,5 @@
 """Speech into text, with Whisper on CTranslate2."""
 
-import math
 import zlib
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -10,16 +9,25 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
+from .assets import Asset, cache_name
+from .convert_whisper import convert
+from .mel import RATE, log_mel
 from .weights import Floats
 
-RATE = 16_000
-FRAME, HOP, BANDS = 400, 160, 80
+FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
 FULL_WINDOW = 30 * RATE
 # Padding to half of the window takes a third of the time. Less than that makes Whisper loop.
 SHORT_WINDOW = 15 * RATE
 SILENT_PEAK = 0.002
 TOKENS_A_SECOND = 8  # twice the pace of fast speech
 TASK = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+
+
+def asset(source: str | Path) -> Asset:
+    """From a hub id, or a folder of the published files."""
+    if isinstance(source, Path):
+        return Asset(cache_name(source), source, FILES, convert)
+    return Asset(source.removeprefix("openai/").replace("/", "--"), source, FILES, convert)
 
 
 class Whisper:
@@ -78,23 +86,3 @@ def windows(samples: Floats) -> Iterator[Floats]:
 def is_looping(text: str) -> bool:
     """Whisper's authors' test: real speech does not compress this well."""
     return len(text.encode()) > 2.4 * len(zlib.compress(text.encode()))
-
-
-def log_mel(samples: Floats) -> Floats:
-    padded = np.pad(samples, FRAME // 2, "reflect")
-    frames = np.lib.stride_tricks.sliding_window_view(padded, FRAME)[::HOP][:-1]
-    power = np.abs(np.fft.rfft(frames * np.hanning(FRAME + 1)[:-1])) ** 2
-    # Not `@`, which would wake a pool of threads that then spin.
-    bands = np.einsum("bf,tf->bt", _mel_filters(), power.astype(np.float32))
-    levels = np.log10(np.maximum(bands, 1e-10))
-    return np.ascontiguousarray((np.maximum(levels, levels.max() - 8) + 4) / 4, np.float32)
-
-
-def _mel_filters() -> Floats:
-    """Triangles of equal area on Slaney's scale: linear up to 1 kHz, logarithmic above."""
-    mels = np.linspace(0, 15 + 27 * math.log(8, 6.4), BANDS + 2)
-    edges = np.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27))[:, None]
-    low, middle, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = np.linspace(0, RATE / 2, FRAME // 2 + 1)
-    triangles = np.minimum((hertz - low) / (middle - low), (high - hertz) / (high - middle))
-    return (np.maximum(0, triangles) * 2 / (high - low)).astype(np.float32)

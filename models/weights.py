@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ServerError
+from .errors import ModelError
 
 Floats = NDArray[np.float32]
 
@@ -19,7 +19,7 @@ class Weights:
     def __init__(self, folder: Path) -> None:
         self._tensors: dict[str, tuple[Path, int, dict[str, Any]]] = {}
         for path in folder.glob("model*.safetensors"):
-            damaged = ServerError(f"{path} is cut short or damaged. Delete it and fetch it again.")
+            damaged = ModelError(f"{path} is cut short or damaged. Delete it and fetch it again.")
             with path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 start = 8 + int.from_bytes(file.read(8), "little")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from antiphon.server.local.whisper import FULL_WINDOW, RATE, is_looping, windows
+from antiphon.models.whisper import FULL_WINDOW, RATE, is_looping, windows
 
 
 def test_long_speech_is_cut_in_its_pauses_and_none_is_lost():
