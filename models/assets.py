@@ -7,6 +7,7 @@ renamed. That the final folder exists is then proof enough, and a later run cont
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .hub import HubFile
 
 FORMAT = "v1"  # change it whenever a converter's output changes
+HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 @dataclass(frozen=True)

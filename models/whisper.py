@@ -1,16 +1,19 @@
 """Speech into text, with Whisper on CTranslate2."""
 
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from .assets import Asset, cache_name
+from .assets import HUB_ID, Asset, cache_name
 from .convert_whisper import convert
+from .errors import ModelError
 from .mel import RATE, log_mel
 from .weights import Floats
 
@@ -18,23 +21,37 @@ FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safet
 FULL_WINDOW = 30 * RATE
 # Padding to half of the window takes a third of the time. Less than that makes Whisper loop.
 SHORT_WINDOW = 15 * RATE
+GLANCE, GLANCE_WINDOW = 3 * RATE, 5 * RATE
 SILENT_PEAK = 0.002
 TOKENS_A_SECOND = 8  # twice the pace of fast speech
 TASK = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 
 
-def asset(source: str | Path) -> Asset:
-    """From a hub id, or a folder of the published files."""
-    if isinstance(source, Path):
-        return Asset(cache_name(source), source, FILES, convert)
+class Glance(NamedTuple):
+    text: str
+    """A sound that is no word may be named in brackets or stars: `[laughter]`, `*cough*`."""
+    confidence: float
+    """The mean log probability of a token."""
+    whole: bool
+    """Whether Whisper came to the end of the sound, and did not go round in circles."""
+
+
+def asset(source: str | os.PathLike[str]) -> Asset:
+    """From a folder of the published files, or a hub id."""
+    folder = Path(source).expanduser().resolve()
+    if folder.is_dir():
+        return Asset(cache_name(folder), folder, FILES, convert)
+    if not (isinstance(source, str) and HUB_ID.fullmatch(source)):
+        raise ModelError(f"{source} is neither a folder nor a hub id.")
     return Asset(source.removeprefix("openai/").replace("/", "--"), source, FILES, convert)
 
 
 class Whisper:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, threads: int, *, callers: int = 1) -> None:
+        """Each of the `callers` that may run at once has `threads`. They share the weights."""
         self._runtime: Any = import_module("ctranslate2")
         self._model = self._runtime.models.Whisper(
-            str(folder), compute_type="int8", intra_threads=threads
+            str(folder), compute_type="int8", intra_threads=threads, inter_threads=callers
         )
         self._tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
 
@@ -50,6 +67,36 @@ class Whisper:
                 text = self._decode(part, FULL_WINDOW, no_repeat_ngram_size=4)
             words += text.split()
         return " ".join(words)
+
+    def glance(self, samples: Floats, language: str, hint: str = "") -> Glance:
+        """The words of the last few seconds, quickly. Whisper leans to the words of the `hint`.
+
+        In so short a window it says everything again and again. But with timestamps it closes the
+        first telling before it begins another, so only that is taken.
+        """
+        samples = samples[-GLANCE:]
+        spectrogram = log_mel(np.pad(samples, (0, GLANCE_WINDOW - len(samples))))
+        task = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>"]
+        prompt = self._ids("".join(task))
+        if len(prompt) != len(task):
+            raise ModelError(f"Whisper does not know the language {language!r}.")
+        if hint:
+            prompt = self._ids(f"<|startofprev|> {hint}") + prompt
+        (result,) = self._model.generate(
+            self._runtime.StorageView.from_array(spectrogram[None]),
+            [prompt],
+            beam_size=1,
+            max_length=2 * max(len(prompt), 4 + TOKENS_A_SECOND * len(samples) // RATE),
+            return_scores=True,
+            suppress_tokens=[],
+        )
+        _start, *tokens = result.sequences[0]
+        length = len([*takewhile(lambda token: not token.startswith("<|"), tokens)])
+        text = self._tokenizer.decode(result.sequences_ids[0][1 : 1 + length])
+        return Glance(text.strip(), result.scores[0], whole=length < len(tokens))
+
+    def _ids(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     def _decode(self, samples: Floats, window: int, **options: int) -> str:
         spectrogram = log_mel(np.pad(samples, (0, window - len(samples))))

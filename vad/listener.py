@@ -1,9 +1,7 @@
 """Turns the microphone's sound into cues, on the audio's own clock and with no I/O.
 
 Time here is a count of frames, so a recording can be run through as fast as it can be read, to the
-same effect. Each frame loses its echo, is weighed as evidence, and moves the utterance on. It takes
-more evidence to stop a reply than to open a turn in silence, and before either, the canceller is
-asked whether the voice is an echo that it had not yet found.
+same effect. Each frame loses its echo, is weighed as evidence, and moves the turn on.
 """
 
 from collections.abc import Sequence
@@ -11,12 +9,13 @@ from typing import NamedTuple
 
 from ..audio.echo import FRAME, Cleaned, EchoCanceller
 from ..audio.samples import Samples, to_pcm16
-from .cues import Cue, Notice, SpeechEnd
+from .cues import Cue, Notice
 from .detectors import Earshot, WebRtc
 from .evidence import VoiceEvidence
 from .framer import Framer
+from .questions import Question, Situation, Verdict
 from .settings import ClientDetection, VoiceDetector
-from .utterance import Utterance
+from .turn_taker import Moment, TurnTaker
 
 HALF_DUPLEX = Notice(
     "half_duplex",
@@ -45,6 +44,11 @@ class Listener:
         self._detector = self._make_detector()
         self.reset()
 
+    @property
+    def question(self) -> Question | None:
+        """What the judge should be working on. One that is replaced needs no verdict."""
+        return self._taker.question
+
     def reset(self) -> None:
         """Start afresh, for a microphone or a room that may be another."""
         self._canceller = EchoCanceller() if self._echo_cancellation else None
@@ -55,17 +59,28 @@ class Listener:
 
     def abandon(self) -> None:
         """Forget the utterance, the duck and the pre-roll, but not what is known of the room."""
-        self._utterance = Utterance(self._settings)
-        self._voice.forget()
+        is_echo = self._canceller.found_new_echo if self._canceller else lambda: False
+        self._taker = TurnTaker(self._settings, self._voice, is_echo)
 
-    def feed(self, mic: Samples, played: Samples | None, *, model_speaking: bool) -> Heard:
-        """Take the microphone's next samples, and as many that the speaker played meanwhile."""
+    def feed(
+        self,
+        mic: Samples,
+        played: Samples | None,
+        *,
+        model_speaking: bool,
+        judged: Situation | None = None,
+    ) -> Heard:
+        """Take the microphone's next samples, and as many that the speaker played meanwhile.
+
+        Questions are asked only while `judged` is given.
+        """
         cues, self._notices = self._notices, []
         mics = self._mic.frames(mic)
+        moment = Moment(model_speaking, judged)
         if self._canceller is None or played is None:
             for frame in mics:
                 self._voice.hear(frame, Cleaned(frame))
-                cues += self._decide(to_pcm16(frame), model_speaking=model_speaking, shut=False)
+                cues += self._taker.hear(to_pcm16(frame), moment)
             return Heard(to_pcm16(mic), cues)
 
         clean: list[bytes] = []
@@ -77,8 +92,16 @@ class Listener:
                 cues.append(HALF_DUPLEX)
             shut = self._half_duplex and self._canceller.echoing
             clean.append(bytes(2 * FRAME) if shut else to_pcm16(cleaned.sound))
-            cues += self._decide(clean[-1], model_speaking=model_speaking, shut=shut)
+            cues += self._taker.hear(clean[-1], moment, shut=shut)
         return Heard(b"".join(clean), cues)
+
+    def answer(self, question: Question, verdict: Verdict | None) -> list[Cue]:
+        """Take the judge's verdict, or `None` if there will be none."""
+        return self._taker.judged(verdict) if question is self.question else []
+
+    def conclude(self) -> list[Cue]:
+        """The microphone has stopped, so a sound over the reply can wait for no verdict."""
+        return self._taker.conclude()
 
     def hear_again(self, clean: Samples) -> list[Cue]:
         """Decide afresh on the latest sound, which is free of echo and has nothing playing."""
@@ -86,27 +109,7 @@ class Listener:
         cues: list[Cue] = []
         for frame in Framer().frames(clean[len(clean) % FRAME :]):
             self._voice.hear(frame, Cleaned(frame))
-            cues += self._decide(to_pcm16(frame), model_speaking=False, shut=False)
-        return cues
-
-    def _decide(self, pcm: bytes, *, model_speaking: bool, shut: bool) -> list[Cue]:
-        voice, utterance = self._voice, self._utterance
-        if utterance.open:
-            cues = utterance.extend(pcm, voice=voice.continuing and not shut)
-            if isinstance(cues[-1], SpeechEnd):
-                self.abandon()
-            return cues
-
-        deaf = shut or (model_speaking and not self._settings.barge_in)
-        cues = utterance.wait(
-            pcm, noticed=voice.noticed and not deaf, model_speaking=model_speaking
-        )
-        if voice.certain if model_speaking else voice.likely:
-            # Asked even when deaf, since that is how an echo is known to be unstable still.
-            if (self._canceller and self._canceller.found_new_echo()) or deaf:
-                voice.forget()
-            elif voice.clear_of_echo:
-                cues += utterance.start(model_speaking=model_speaking)
+            cues += self._taker.hear(to_pcm16(frame), Moment(model_speaking=False))
         return cues
 
     def _make_detector(self) -> VoiceDetector:

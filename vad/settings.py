@@ -1,9 +1,12 @@
 """Settings for the three ways to decide when the user's turn starts and ends."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, get_args
+
+from .words import Words
 
 if TYPE_CHECKING:
     from ..audio.samples import Samples
@@ -20,23 +23,50 @@ class VoiceDetector(Protocol):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TurnModels:
+    """Where the models that judge pauses and interruptions come from."""
+
+    whisper: str | os.PathLike[str] = "openai/whisper-tiny"
+    """A hub id, or a folder of the published files."""
+    smart_turn: str | os.PathLike[str] | None = None
+    """An ONNX file. By default it comes from the `pipecat-ai` package, or else from the hub."""
+    silero: str | os.PathLike[str] | None = None
+    """An ONNX file. By default it comes from the `silero-vad` package, or else from the hub."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ClientDetection:
     """Antiphon listens and decides. This is the default."""
 
     silence: float = 0.6
     """Seconds without a voice that end a turn. The service asks for at least 0.5."""
+    unsure_silence: float = 1.2
+    """The same, when the turn models hear that the user may go on."""
+    unfinished_silence: float = 2.0
+    """The same, after a word that a sentence does not end with, such as "um" or "the"."""
     max_utterance: float = 60.0
     """Seconds after which an utterance is ended, whether or not the user has finished."""
     barge_in: bool = True
     """Whether speaking over a reply stops it."""
     detector: Callable[[], VoiceDetector] | None = None
     """Makes each session's second-stage detector, in place of earshot."""
+    models: bool | TurnModels | None = None
+    """Whether to use the turn models, or which. By default they are used if they are installed."""
+    words: Sequence[Words] = ()
+    """Lists for further languages, or in place of the English ones."""
 
     def __post_init__(self) -> None:
-        _check_seconds("silence", self.silence, least=0.5)
+        for name in ("silence", "unsure_silence", "unfinished_silence"):
+            _check_seconds(name, getattr(self, name), least=0.5)
         _check_seconds("max_utterance", self.max_utterance, least=1.0)
         if self.detector is not None and not callable(self.detector):
             raise ValueError("detector must make a detector: pass the class, not an instance")
+        if not isinstance(self.models, bool | TurnModels | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ValueError(f"models must be True, False or TurnModels(...), not {self.models!r}")
+        words: object = self.words
+        if not (isinstance(words, Sequence) and all(isinstance(each, Words) for each in words)):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ValueError("words takes a list: write words=[Words(language=..., ...)]")
+        object.__setattr__(self, "words", tuple(words))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,71 +1,72 @@
-"""When to duck a reply, and when an utterance starts and ends. Durations are in frames.
+"""An open utterance, and the decision that it is over. Durations are in frames.
 
-Speech is confirmed well after it began, so frames are kept while waiting, and the start carries
-them. A duck always ends: in that start, when the sound stops, or when it has gone on for too long
-to be the beginning of speech.
+A silence does not show whether the user has finished or is thinking. So a little way into each, the
+judge is asked, and its verdict sets how long a silence ends the turn. It can only lengthen that:
+with no judge, or no verdict in time, the turn is over.
 """
 
 from collections import deque
+from collections.abc import Callable
 
-from .cues import Cue, Duck, Notice, Restore, Speech, SpeechEnd, SpeechStart
+from .cues import Cue, Notice, Speech, SpeechEnd, SpeechStart
+from .questions import Ending, HaveTheyFinished
 from .settings import ClientDetection
 
 FRAMES_PER_SECOND = 62.5
-LEAD_IN = 25  # Sent from before the first sign of a voice, for a soft onset.
-LONGEST_PRE_ROLL = 190
-PAUSE = 20  # A sound that stops for this long is over, and the reply is restored.
-LONGEST_DUCK = 94
+ASK_AFTER = 13  # Of silence. Smart Turn was trained on turns that end so.
+DEADLINE = ASK_AFTER + 44
+REMEMBERED = 500  # The judge listens to no more than the last 8 s.
+UNSURE, SURE = 0.6, 0.9
+"""Scores of `Ending.finished`. It is a weak hint: two pauses in five get more than a half."""
+
+Asker = Callable[[bytes], HaveTheyFinished | None]
 
 
 class Utterance:
-    """Follows one utterance, from the quiet before it to its end."""
-
-    def __init__(self, settings: ClientDetection) -> None:
+    def __init__(self, settings: ClientDetection, frames: list[bytes], quiet: int = 0) -> None:
+        """`frames` is the sound so far, of which the last `quiet` had no voice."""
         self._settings = settings
-        self._pre_roll: deque[bytes] = deque(maxlen=LONGEST_PRE_ROLL)
-        self._sounding = 0  # Since the first sign of a voice.
-        self._quiet = 0  # Since the latest.
-        self._ducked = 0  # Since the duck. It goes on counting after a duck that lasted too long.
-        self._length = 0
+        self._longest = int(settings.max_utterance * FRAMES_PER_SECOND)
+        frames = frames[1 - self._longest :]
+        self.start = SpeechStart(b"".join(frames))
+        self.question: HaveTheyFinished | None = None
+        self._latest = deque(frames, REMEMBERED)
+        self._length, self._quiet = len(frames), quiet
+        self._asked = False  # In this silence.
+        self._wait = settings.silence
 
-    @property
-    def open(self) -> bool:
-        return self._length > 0
-
-    def wait(self, pcm: bytes, *, noticed: bool, model_speaking: bool) -> list[Cue]:
-        """Take a frame that may turn out to be part of the utterance."""
-        self._pre_roll.append(pcm)
-        self._quiet = 0 if noticed else self._quiet + 1
-        was_ducking = self._ducking
-        if self._quiet >= PAUSE:
-            self._sounding = self._ducked = 0
-        elif noticed or self._sounding:
-            self._sounding += 1
-            if self._ducked or (noticed and model_speaking):
-                self._ducked += 1
-        if self._ducking == was_ducking:
-            return []
-        return [Duck() if self._ducking else Restore()]
-
-    def start(self, *, model_speaking: bool) -> list[Cue]:
-        longest = int(self._settings.max_utterance * FRAMES_PER_SECOND) - 1
-        frames = list(self._pre_roll)[-min(max(self._sounding, PAUSE) + LEAD_IN, longest) :]
-        self._length, self._quiet = len(frames), 0
-        start = SpeechStart(b"".join(frames))
-        return [Duck(), start] if model_speaking and not self._ducking else [start]
-
-    def extend(self, pcm: bytes, *, voice: bool) -> list[Cue]:
-        """Take a frame of the open utterance. The last cue is `SpeechEnd` if that ended it."""
+    def extend(self, pcm: bytes, *, voice: bool, ask: Asker | None) -> list[Cue]:
+        """Take the next frame. The last cue is `SpeechEnd` if that ended the utterance."""
+        self._latest.append(pcm)
         self._length += 1
         self._quiet = 0 if voice else self._quiet + 1
-        silence, limit = self._quiet / FRAMES_PER_SECOND, self._settings.max_utterance
-        if silence >= self._settings.silence:
-            return [Speech(pcm), SpeechEnd(silence)]
-        if self._length + 1 > limit * FRAMES_PER_SECOND:
+        if voice:
+            self.question, self._asked, self._wait = None, False, self._settings.silence
+        elif self._quiet >= ASK_AFTER and not self._asked:
+            self.question, self._asked = ask and ask(b"".join(self._latest)), True
+        elif self._quiet >= DEADLINE and self._silence >= self._wait:
+            self.question = None
+        if end := self._end():
+            return [Speech(pcm), *end]
+        if self._length >= self._longest:
+            limit = self._settings.max_utterance
             message = f"The utterance was ended at its greatest length, {limit:g} s."
-            return [Speech(pcm), Notice("utterance_too_long", message), SpeechEnd(silence)]
+            return [Speech(pcm), Notice("utterance_too_long", message), SpeechEnd(self._silence)]
         return [Speech(pcm)]
 
+    def judged(self, ending: Ending | None) -> list[Cue]:
+        settings, self.question = self._settings, None
+        if ending and ending.dangling:
+            self._wait = max(settings.silence, settings.unfinished_silence)
+        elif ending:
+            doubt = min(max((SURE - ending.finished) / (SURE - UNSURE), 0), 1)
+            self._wait += doubt * max(settings.unsure_silence - settings.silence, 0)
+        return self._end()
+
     @property
-    def _ducking(self) -> bool:
-        return 0 < self._ducked <= LONGEST_DUCK
+    def _silence(self) -> float:
+        return self._quiet / FRAMES_PER_SECOND
+
+    def _end(self) -> list[Cue]:
+        over = self._silence >= self._wait and not self.question
+        return [SpeechEnd(self._silence)] if over else []

@@ -1,17 +1,15 @@
 """Where the local server's voices and chat models come from, and which of them can run here."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
-from ...models.assets import Asset, cache_name
+from ...models.assets import HUB_ID, Asset, cache_name
 from ...models.hub import download
 from ..errors import ServerError
 from . import convert_llama
 
 CHAT_FILES = ("config.json", "tokenizer.json", "model*.safetensors")
-HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 def voice(speaker: str) -> Asset:

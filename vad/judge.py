@@ -1,0 +1,94 @@
+"""Answers the listener's questions with the turn models. Every method blocks.
+
+Ignoring someone who means to speak is worse than stopping for nothing. So a sound is passed over
+only when it is recognised as a backchannel or a noise, and any other voice counts as words.
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..audio.samples import MIC_RATE, Samples, from_pcm16
+from ..models import sources, whisper
+from ..models.silero import VoiceScores
+from ..models.smart_turn import SmartTurn
+from .questions import Ending, HaveTheyFinished, Meaning, Question, Verdict, WhatWasThat
+from .settings import TurnModels
+from .words import ENGLISH, Words, ends_with, has_any, has_only, primary
+
+SOUND_TAG = re.compile(r"[\[(*♪][^\])*♪]*[\])*♪]?")
+"""Whisper's name for a sound that is no word, perhaps cut short."""
+NO_VOICE, VOICE = 0.5, 0.9
+"""Silero's scores. Between them it takes a confident transcript to make a sound speech."""
+CONFIDENT = -1.2
+
+
+class Files(NamedTuple):
+    smart_turn: Path
+    silero: Path
+    whisper: Path
+
+
+def fetch(models: TurnModels) -> Files:
+    """The first time, this downloads and converts. It contacts no host after that."""
+    return Files(
+        Path(models.smart_turn) if models.smart_turn else sources.SMART_TURN.fetch(),
+        Path(models.silero) if models.silero else sources.SILERO.fetch(),
+        whisper.asset(models.whisper).install(),
+    )
+
+
+class Judge:
+    """Keeps nothing from one question to the next, so `callers` threads may use it at once."""
+
+    def __init__(self, files: Files, *, callers: int = 1) -> None:
+        self._silero = files.silero.resolve(strict=True)
+        self._smart_turn = SmartTurn(files.smart_turn.resolve(strict=True))
+        self._whisper = whisper.Whisper(files.whisper, threads=1, callers=callers)
+        # A wrong file shows now, and the first real question is not the slow first run.
+        self._voice(np.zeros(MIC_RATE, np.float32))
+        self.answer(HaveTheyFinished(bytes(MIC_RATE), ENGLISH))
+
+    def answer(self, question: Question) -> Verdict:
+        sound = _levelled(from_pcm16(question.pcm))
+        if isinstance(question, WhatWasThat):
+            return self._meaning(sound, question.words)
+        dangling = question.words is not None and self._dangles(sound, question.words)
+        return Ending(0.0, dangling=True) if dangling else Ending(self._smart_turn.finished(sound))
+
+    def _meaning(self, sound: Samples, words: Words) -> Meaning:
+        if (voice := self._voice(sound)) < NO_VOICE:
+            return "noise"
+        heard = self._whisper.glance(sound, primary(words.language), _hint(words))
+        text = SOUND_TAG.sub(" ", heard.text)
+        if text != heard.text and has_only(text, ()):
+            return "noise"
+        if has_any(text, words.commands):
+            return "command"
+        if any(map(str.isalnum, text)) and has_only(text, words.backchannels):
+            return "backchannel"
+        return "words" if voice > VOICE or heard.confidence > CONFIDENT else "noise"
+
+    def _dangles(self, sound: Samples, words: Words) -> bool:
+        if not words.unfinished:
+            return False
+        heard = self._whisper.glance(sound, primary(words.language))
+        text = SOUND_TAG.sub(" ", heard.text).strip()
+        # "What is it for?" is whole.
+        return heard.whole and not text.endswith("?") and ends_with(text, words.unfinished)
+
+    def _voice(self, sound: Samples) -> float:
+        """Silero's mean score in the best 160 ms."""
+        scores = VoiceScores(self._silero).add(sound[-whisper.GLANCE :])
+        return sum(sorted(scores)[-5:]) / 5
+
+
+def _hint(words: Words) -> str:
+    return ""
+
+
+def _levelled(sound: Samples) -> Samples:
+    """Both Silero and Whisper do worse on a quiet microphone."""
+    return sound * np.float32(0.5 / max(float(np.abs(sound).max()), 0.005))

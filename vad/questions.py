@@ -1,0 +1,53 @@
+"""What the listener asks of the turn models, and what they answer.
+
+The models take a tenth of a second or more, so the listener does not call them. It states a
+question and listens on. Whoever runs it brings the verdict back, or fails to in time.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+from .words import Words
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class WhatWasThat:
+    """Asked of a sound over a reply. The verdict is a `Meaning`."""
+
+    pcm: bytes = field(repr=False)
+    words: Words
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HaveTheyFinished:
+    """Asked at a pause in the user's turn. The verdict is an `Ending`."""
+
+    pcm: bytes = field(repr=False)
+    words: Words | None
+    """Without them, only the voice's tune is judged."""
+
+
+Meaning: TypeAlias = Literal["command", "words", "backchannel", "noise"]
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    finished: float
+    """How much it sounds so, from 0 to 1."""
+    dangling: bool = False
+    """The last word is one that a sentence does not end with."""
+
+
+Question: TypeAlias = WhatWasThat | HaveTheyFinished
+Verdict: TypeAlias = Meaning | Ending
+
+
+class Situation(Protocol):
+    """What the conversation knows and the sound does not tell. It is read only for a question."""
+
+    @property
+    def language(self) -> str | None: ...
+    @property
+    def answer_expected(self) -> bool:
+        """Whether "yes" would be an answer, and not just a sign of listening."""
+        ...

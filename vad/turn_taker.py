@@ -1,0 +1,144 @@
+"""Who has the turn: the way of a sound from its first sign to the end of an utterance.
+
+    Onset ── a voice, in silence or with no judge ──────────────→ Utterance ── a silence → Onset
+      └───── a voice over a reply ──→ Overlap ── takes the turn ──────┘
+                                         └────── a backchannel or a noise ───────────────→ Onset
+
+One of the three is current, and each change between them is a cue. It takes more evidence to stop a
+reply than to open a turn in silence. Before either, the canceller is asked whether the voice is an
+echo that it had not yet found.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from .cues import Cue, Duck, Pause, Restore, SpeechEnd
+from .evidence import VoiceEvidence
+from .onset import Onset
+from .overlap import Outcome, Overlap
+from .questions import Ending, HaveTheyFinished, Question, Situation, Verdict
+from .settings import ClientDetection
+from .utterance import Utterance
+from .words import primary, words_for
+
+KNOWN_TUNES = "ar bn da de en es fi fr hi id it ja ko mr nb nl no pl pt ru tr uk vi zh"
+"""The languages in which Smart Turn was trained."""
+NOISY = 125
+"""Frames after a noise in which another only ducks, so that a dog does not stall a reply."""
+
+
+class Moment(NamedTuple):
+    model_speaking: bool
+    judged: Situation | None = None
+
+
+class TurnTaker:
+    def __init__(
+        self, settings: ClientDetection, voice: VoiceEvidence, is_echo: Callable[[], bool]
+    ) -> None:
+        self._settings, self._voice, self._is_echo = settings, voice, is_echo
+        self._state: Onset | Overlap | Utterance = Onset()
+        self._noisy = 0
+        voice.forget()
+
+    @property
+    def question(self) -> Question | None:
+        return None if isinstance(self._state, Onset) else self._state.question
+
+    def hear(self, pcm: bytes, moment: Moment, *, shut: bool = False) -> list[Cue]:
+        """Take a frame that has been weighed. While `shut`, the microphone counts for nothing."""
+        state, voice = self._state, self._voice
+        if isinstance(state, Onset):
+            return self._wait(state, pcm, moment, shut=shut)
+        if isinstance(state, Overlap):
+            return self._overlap(state, pcm, moment, shut=shut)
+        ask = moment.judged and partial(self._ask_if_finished, moment.judged)
+        return self._go_on(state.extend(pcm, voice=voice.continuing and not shut, ask=ask))
+
+    def judged(self, verdict: Verdict | None) -> list[Cue]:
+        """Take the verdict on `question`."""
+        state = self._state
+        if isinstance(state, Utterance):
+            return self._go_on(state.judged(verdict if isinstance(verdict, Ending) else None))
+        if isinstance(state, Overlap) and isinstance(verdict, str):
+            return self._settle(state, state.judged(verdict))
+        return self.conclude()
+
+    def conclude(self) -> list[Cue]:
+        state = self._state
+        return self._settle(state, state.give_up()) if isinstance(state, Overlap) else []
+
+    def _wait(self, onset: Onset, pcm: bytes, moment: Moment, *, shut: bool) -> list[Cue]:
+        voice, speaking, was_ducking = self._voice, moment.model_speaking, onset.ducking
+        deaf = shut or (speaking and not self._settings.barge_in)
+        noticed = voice.noticed and not deaf
+        onset.add(pcm, noticed=noticed, clear_of_echo=voice.clear_of_echo, model_speaking=speaking)
+        self._noisy = max(self._noisy - 1, 0)
+        cues: list[Cue] = [Duck()] if onset.ducking and not was_ducking else []
+        if self._confirms(moment, deaf=deaf):
+            if speaking and not (was_ducking or cues):
+                cues.append(Duck())
+            if speaking and self._judge(onset, moment, voiced=True):
+                return cues if self._noisy else [*cues, Pause()]
+            return [*cues, self._open(onset.sound())]
+        if was_ducking and not onset.ducking:
+            # A whispered or hurried "stop" has too little vowel to be confirmed.
+            doubtful = onset.over and onset.clear_of_echo and not deaf
+            if not (doubtful and self._judge(onset, moment, voiced=False)):
+                cues.append(Restore())
+        return cues
+
+    def _confirms(self, moment: Moment, *, deaf: bool) -> bool:
+        voice = self._voice
+        if not (voice.certain if moment.model_speaking else voice.likely):
+            return False
+        # Asked even when deaf, since that is how an echo is known to be unstable still.
+        if self._is_echo() or deaf:
+            voice.forget()
+            return False
+        return voice.clear_of_echo
+
+    def _judge(self, onset: Onset, moment: Moment, *, voiced: bool) -> bool:
+        """Hand the sound to the judge, if there is one that knows the language."""
+        situation = moment.judged
+        words = situation and words_for(situation.language, self._settings.words)
+        if not (situation and words) or (not voiced and self._is_echo()):
+            return False
+        answers = situation.answer_expected or not moment.model_speaking
+        self._state = Overlap(onset.sound(), onset.sounded, words, voiced=voiced, answers=answers)
+        return True
+
+    def _overlap(self, overlap: Overlap, pcm: bytes, moment: Moment, *, shut: bool) -> list[Cue]:
+        voice, cues = self._voice, list[Cue]()
+        if not overlap.voiced and self._confirms(moment, deaf=shut):
+            overlap.confirm()
+            cues += [Pause()] if moment.model_speaking and not self._noisy else []
+        outcome = overlap.extend(pcm, voice=(voice.continuing or voice.noticed) and not shut)
+        return cues + self._settle(overlap, outcome)
+
+    def _settle(self, overlap: Overlap, outcome: Outcome | None) -> list[Cue]:
+        if outcome is None:
+            return []
+        if outcome == "speech":
+            return [self._open(overlap.frames, overlap.quiet)]
+        if outcome == "noise" and overlap.voiced:
+            self._noisy = NOISY
+        self._voice.forget()
+        self._state = Onset(overlap.frames, backchannel=outcome == "backchannel")
+        return [Restore(outcome)]
+
+    def _open(self, frames: list[bytes], quiet: int = 0) -> Cue:
+        self._state, self._noisy = Utterance(self._settings, frames, quiet), 0
+        return self._state.start
+
+    def _go_on(self, cues: list[Cue]) -> list[Cue]:
+        if cues and isinstance(cues[-1], SpeechEnd):
+            self._voice.forget()
+            self._state = Onset()
+        return cues
+
+    def _ask_if_finished(self, situation: Situation, pcm: bytes) -> HaveTheyFinished | None:
+        if primary(situation.language) not in KNOWN_TUNES.split():
+            return None
+        return HaveTheyFinished(pcm, words_for(situation.language, self._settings.words))
