@@ -3,6 +3,9 @@
 Playback has no clock but the speaker's, which pulls blocks at its own pace. Each pull moves an
 immutable cursor on, and only counts once the speaker says that it has been heard. So a speaker
 may pull far ahead, to ride out a busy event loop, and still rewind to act on a cut at once.
+
+A pause stops in the middle of a word, so the reply resumes from a little earlier. The cursor then
+goes back, but what counts as heard does not.
 """
 
 from collections import deque
@@ -21,6 +24,7 @@ _FADE = 10 * _MS
 _PREBUFFER_MARGIN = 20 * _MS
 _MAX_PREBUFFER = 300 * _MS
 _LONGEST_AUDIBLE_GAP = 1000 * _MS
+_LEAST_REPEATED, _MOST_REPEATED = 150 * _MS, 400 * _MS
 
 
 class _Cursor(NamedTuple):
@@ -31,6 +35,16 @@ class _Cursor(NamedTuple):
     flowing: bool = False  # the next block follows on without prebuffering
     waited: int = 0  # silence played while sound was held in the prebuffer
     gap: int | None = None  # silence played since an unfinished reply ran dry
+    held: bool = False  # it has faded out for a pause
+    repeating: int = 0  # how far it is behind the furthest that it has been
+
+    @property
+    def furthest(self) -> int:
+        return self.position + self.repeating
+
+    @property
+    def set_back(self) -> bool:
+        return self.held or self.repeating > 0
 
 
 class _Pull(NamedTuple):
@@ -42,7 +56,8 @@ class _Pull(NamedTuple):
 class Playback:
     """A queue of 24 kHz speech between a session and a speaker. Use it on the event loop only.
 
-    `on_change` is called when `audible` flips by itself or the last queued sample has been heard.
+    `on_change` is called when `audible` or `holding` flips by itself, or the last queued sample
+    has been heard.
     """
 
     def __init__(self, on_change: Callable[[], None]) -> None:
@@ -55,12 +70,13 @@ class Playback:
         self._pcm = bytearray()
         # Positions count samples, those of a cut's fade included: `_skipped` takes them out.
         self._start = self._end = self._heard = self._cut_at = self._skipped = 0
+        self._reply_starts: deque[int] = deque()
         self._cursor = _Cursor(0)
         self._unheard: deque[_Pull] = deque()
         self._unheard_count = 0
         self._gain = 1.0
         self._ended = True
-        self._audible = False
+        self._audible = self._paused = self._holding = False
         self._prebuffer = 0
         self._underruns = 0
 
@@ -76,8 +92,17 @@ class Playback:
 
     @property
     def audible(self) -> bool:
-        """Whether a reply is sounding. It stays true across a gap of up to a second."""
+        """Whether a reply is sounding. It stays true across a pause, or a gap of up to a second."""
         return self._audible
+
+    @property
+    def paused(self) -> bool:
+        return self._paused
+
+    @property
+    def holding(self) -> bool:
+        """Whether an audible reply is paused, or has yet to come back to where it was paused."""
+        return self._holding and self._audible
 
     @property
     def underruns(self) -> int:
@@ -91,7 +116,9 @@ class Playback:
         count = len(pcm) // 2
         if self._end - self._heard + count > MAX_QUEUED_SECONDS * SPEAKER_RATE:
             return False
-        starved = not (self.has(0) and self._cursor.flowing)
+        starved = not (self._paused or (self._cursor.flowing and self.has(0)))
+        if self._ended and count:
+            self._reply_starts.append(self._end)
         self._pcm += pcm[: 2 * count]
         self._end += count
         self._ended = False
@@ -106,13 +133,15 @@ class Playback:
             self.on_stale()
 
     def cut(self) -> None:
-        """Fade out, drop all that is unheard, and return to full volume for the next reply."""
+        """Fade out, drop all that is unheard, and end any duck or pause for the next reply."""
         heard, sounding = self.heard, self._audible or self._heard < self._end
-        self._end = max(self._cut_at, min(self._end, self._cursor.position + _FADE))
+        self._end = max(self._cut_at, min(self._end, self._cursor.furthest + _FADE))
         del self._pcm[2 * (self._end - self._start) :]
         self._heard = self._cut_at = self._end
         self._skipped = self._end - heard
         self._ended, self._audible, self._gain = True, False, 1.0
+        self._paused = self._holding = False
+        self._reply_starts.clear()
         if sounding:
             self.on_cut()
             self.on_stale()
@@ -122,16 +151,24 @@ class Playback:
         self._gain = DUCK_GAIN
         self.on_stale()
 
+    def pause(self) -> None:
+        """Fade out, and keep all that is unheard until `restore` or `cut`."""
+        self._paused = self._holding = True
+        self.on_stale()
+
     def restore(self) -> None:
-        """Return to full volume."""
-        self._gain = 1.0
+        """Return to full volume. After a pause, go on from just before it."""
+        self._gain, self._paused = 1.0, False
         self.on_stale()
 
     # The speaker's side
 
     def has(self, count: int) -> bool:
         """Whether there is sound for a pull of `count`, so that pulling early makes no gap."""
-        ready = self._end - max(self._cursor.position, self._cut_at)
+        at = self._cursor
+        if self._paused:
+            return at.flowing and at.position < self._end  # only the fade
+        ready = self._end - max(self._resumed(at).position, self._cut_at)
         return ready > 0 if self._ended else ready >= count + _FADE
 
     def pull(self, count: int, *, ahead: int = 0) -> Samples:
@@ -154,10 +191,14 @@ class Playback:
 
     def _render(self, at: _Cursor, count: int) -> tuple[Samples, _Cursor]:
         if at.position < self._cut_at:
-            sound = self._read(at.position, min(count, _FADE, self._cut_at - at.position))
-            sound *= np.linspace(at.gain, 0, len(sound))
-            return _padded(sound, count), _Cursor(self._cut_at)
+            return _padded(self._fade(at, count, self._cut_at), count), _Cursor(self._cut_at)
+        if self._paused:
+            sound = self._fade(at, count, self._end) if at.flowing else silence(0)
+            repeating = max(0, at.repeating - len(sound))
+            after = _Cursor(at.position + len(sound), held=True, repeating=repeating)
+            return (_padded(sound, count) if len(sound) else silence(count)), after
 
+        at = self._resumed(at)
         ready = self._end - at.position
         gap = None if at.position == self._cut_at else at.gap
         if not ready or not (at.flowing or self._has_prebuffered(ready, at.waited, count)):
@@ -176,8 +217,31 @@ class Playback:
             sound *= envelope
             gain = float(envelope[-1])
         gap = count - ready if running_dry and ready <= count else None
-        after = _Cursor(at.position + len(sound), gain, flowing=ready >= count, gap=gap)
+        position, repeating = at.position + len(sound), max(0, at.repeating - len(sound))
+        after = _Cursor(position, gain, flowing=ready >= count, gap=gap, repeating=repeating)
         return _padded(sound, count), after
+
+    def _fade(self, at: _Cursor, count: int, end: int) -> Samples:
+        sound = self._read(at.position, min(count, _FADE, end - at.position))
+        sound *= np.linspace(at.gain, 0, len(sound))
+        return sound
+
+    def _resumed(self, at: _Cursor) -> _Cursor:
+        """Where a held cursor fades in. A second pause while it repeats goes no further back."""
+        if not at.held:
+            return at
+        reached = at.furthest
+        start = max([self._cut_at, *(each for each in self._reply_starts if each <= reached)])
+        if start >= reached:
+            return _Cursor(start)
+        if not self._audible:
+            position = at.position
+        elif start >= reached - _MOST_REPEATED:
+            position = start
+        else:
+            earliest = reached - _MOST_REPEATED
+            position = earliest + _quietest(self._read(earliest, _MOST_REPEATED - _LEAST_REPEATED))
+        return _Cursor(position, flowing=True, repeating=reached - position)
 
     def _has_prebuffered(self, ready: int, waited: int, count: int) -> bool:
         """Sound that trickles in waits out the prebuffer; sound that pours in need not."""
@@ -191,20 +255,24 @@ class Playback:
     def _hear_all_but(self, count: int) -> None:
         if self._unheard_count < count:
             return  # the speaker's very first block is still on its way
-        was_audible, was_drained = self._audible, self._heard == self._end
+        was = self._audible, self._holding, self._heard == self._end
         while self._unheard_count - self._unheard[0].size >= count:
             self._hear(self._unheard.popleft())
 
         _, before, after = self._unheard[0]  # the block that is sounding now
         drained = self._heard == self._end
+        if self._holding and not self._paused:
+            self._holding = any(p.before.set_back or p.after.set_back for p in self._unheard)
         if self._cut_at <= before.position < after.position:
             self._audible = True
+        elif self._holding:
+            pass
         elif self._audible and drained and self._ended:
             self._audible = False
             self._prebuffer = self._prebuffer * 7 // 8
         elif (after.gap or 0) > _LONGEST_AUDIBLE_GAP:
             self._audible = False
-        if self._audible != was_audible or drained != was_drained:
+        if (self._audible, self._holding, drained) != was:
             self._on_change()
 
     def _hear(self, pull: _Pull) -> None:
@@ -214,9 +282,19 @@ class Playback:
             self._underruns += 1
             needed = max(self._prebuffer, before.gap) + _PREBUFFER_MARGIN
             self._prebuffer = min(needed, _MAX_PREBUFFER)
-        del self._pcm[: 2 * (after.position - self._start)]
-        self._start = after.position
+        start = max(self._start, after.furthest - _MOST_REPEATED)
+        del self._pcm[: 2 * (start - self._start)]
+        self._start = start
+        while self._reply_starts and self._reply_starts[0] < start:
+            self._reply_starts.popleft()
         self._heard = max(self._heard, after.position)
+
+
+def _quietest(sound: Samples) -> int:
+    """The middle of the quietest 30 ms, which is most likely between words. The latest, if tied."""
+    power = np.square(sound).reshape(-1, _FADE).sum(axis=1)
+    stretches = power[:-2] + power[1:-1] + power[2:]
+    return (len(stretches) - int(stretches[::-1].argmin())) * _FADE
 
 
 def _padded(sound: Samples, count: int) -> Samples:

@@ -3,7 +3,7 @@
 The speaker is far away, and tells nothing of what it has played. So a tick of 20 ms stands in for
 its clock, and the reply is sent only a few blocks ahead of that: enough to ride out jitter, and
 little enough to know roughly what was heard. What has been sent cannot be taken back, so a cut asks
-the far side to drop it.
+the far side to drop it. A pause lets it play out, with a fade after it, and then sends nothing.
 """
 
 import asyncio
@@ -182,6 +182,8 @@ class StreamAudio:
     def _send_block(self, host: AudioHost) -> None:
         block = host.playback.pull(_SPEAKER_BLOCK, ahead=len(self._ahead) * _SPEAKER_BLOCK)
         self._ahead.append(block)
+        if host.playback.paused and not block.any():
+            return
         if host.playback.audible or host.playback.written > host.playback.heard:
             if len(self._outgoing) * _TICK >= _BUFFER_SECONDS:
                 self._outgoing.clear()

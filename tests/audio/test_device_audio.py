@@ -113,6 +113,24 @@ async def test_a_device_that_will_not_start_is_explained(driver, laptop, fault, 
 
 
 @on_virtual_time
+async def test_a_pause_overtakes_the_queued_blocks_and_resumes_without_a_click(driver, laptop):
+    async with hosting(DeviceAudio()) as host:
+        await asyncio.sleep(0.505)
+        laptop.played.clear()
+        host.reply(tone(2, hertz=50))
+        for change in (host.playback.pause, host.playback.restore):
+            await asyncio.sleep(1)
+            assert host.playback.audible
+            change()
+        await asyncio.sleep(2)
+    sound, rate = laptop.sound, laptop.rate
+    assert np.abs(sound[round(1.04 * rate) : round(1.99 * rate)]).max() < 0.001
+    assert 3.15 <= sounding(sound, rate)[1] <= 3.45
+    assert np.abs(np.diff(sound)).max() < 1.5 * 0.5 * 2 * np.pi * 50 / rate
+    assert (host.playback.heard, host.playback.underruns) == (48_000, 0)
+
+
+@on_virtual_time
 async def test_a_start_a_duck_and_a_cut_overtake_the_queued_blocks(driver, laptop):
     async with hosting(DeviceAudio()) as host:
         await asyncio.sleep(0.505)  # between two callbacks, so that nothing below ties with one

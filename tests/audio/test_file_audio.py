@@ -39,6 +39,20 @@ async def test_more_can_be_spoken_at_any_time():
 
 
 @on_virtual_time
+async def test_a_pause_is_a_silence_in_the_output_with_no_click(tmp_path):
+    async with hosting(FileAudio(output=tmp_path / "out.wav")) as host:
+        host.reply(tone(2, hertz=50))
+        for change in (host.playback.pause, host.playback.restore):
+            await asyncio.sleep(1.002)
+            change()
+        await asyncio.sleep(2)
+    sound, rate = soundfile.read(tmp_path / "out.wav")
+    assert not sound[round(1.03 * rate) : 2 * rate].any()
+    assert 3.15 <= sounding(sound, rate)[1] <= 3.45
+    assert np.abs(np.diff(sound)).max() < 1.5 * 0.5 * 2 * np.pi * 50 / rate
+
+
+@on_virtual_time
 async def test_the_output_holds_the_silences_and_is_valid_at_every_moment(tmp_path):
     async with hosting(FileAudio(output=tmp_path / "out.wav")) as host:
         await asyncio.sleep(1)

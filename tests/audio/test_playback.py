@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from antiphon.audio import Playback
 from antiphon.audio.playback import DUCK_GAIN, MAX_QUEUED_SECONDS
 from antiphon.audio.samples import to_pcm16
-from support.host import noise
+from support.host import noise, tone
 
 BLOCK = 240
 
@@ -170,6 +170,176 @@ def test_more_than_the_limit_is_refused(playback):
     assert not playback.write(level(10))
     play(playback, 20)
     assert playback.write(level(10))
+
+
+def words(*gaps, seconds=2):
+    """A tone with 40 ms of silence from each of these milliseconds."""
+    sound = tone(seconds, hertz=100)
+    for gap in gaps:
+        sound[24 * gap : 24 * (gap + 40)] = 0
+    return to_pcm16(sound)
+
+
+def test_a_pause_fades_out_within_a_block_and_holds(playback, changes):
+    playback.write(level(1000))
+    before = play(playback, 500)
+    playback.pause()
+    paused = play(playback, 3000)
+    assert not paused[BLOCK:].any() and largest_step(before, paused) < 0.01
+    assert (playback.audible, playback.heard) == (True, 24 * 510) and changes == [(True, 0)]
+
+
+@pytest.mark.parametrize("gap", [620, 700, 800])
+def test_a_reply_resumes_between_the_words_before_the_pause(playback, gap):
+    playback.write(pcm := words(300, gap, 950))
+    playback.end()
+    play(playback, 1000)
+    playback.duck()
+    playback.pause()
+    play(playback, 500)
+    playback.restore()
+    rest = to_pcm16(play(playback, 2000)).strip(b"\0")
+    assert rest == pcm[48 * (gap + 40) :].strip(b"\0")
+
+
+def test_resuming_fades_in_to_full_volume_and_nothing_is_heard_twice(playback):
+    playback.write(level(2000))
+    playback.end()
+    play(playback, 1000)
+    playback.duck()
+    playback.pause()
+    paused = play(playback, 500)
+    playback.restore()
+    after = play(playback, 150)
+    assert largest_step(paused, after) < 0.01 and after[BLOCK:] == pytest.approx(0.5)
+    assert playback.heard == 24 * 1010 and playback.holding
+    play(playback, 100)
+    assert playback.heard > 24 * 1010 and not playback.holding
+
+
+@pytest.mark.parametrize("ending", ["end", "cut"])
+def test_resuming_never_goes_back_into_an_earlier_reply(playback, ending):
+    playback.write(to_pcm16(-np.full(24_000, 0.1, np.float32)))
+    play(playback, 900)
+    getattr(playback, ending)()
+    playback.write(level(1000))
+    playback.end()
+    play(playback, 200)
+    playback.pause()
+    play(playback, 100)
+    playback.restore()
+    after = play(playback, 1500)
+    assert after.min() == 0 and np.count_nonzero(after) == 24_000
+
+
+def test_pause_after_pause_goes_back_no_further(playback):
+    playback.write(level(2000))
+    playback.end()
+    play(playback, 1000)
+    for _ in range(5):
+        playback.pause()
+        play(playback, 100)
+        playback.restore()
+        play(playback, 50)
+    assert np.count_nonzero(play(playback, 2000)) <= 24 * 1400
+
+
+def test_a_pause_just_after_the_last_sample_keeps_the_reply_audible(playback, changes):
+    playback.write(level(1000))
+    playback.end()
+    play(playback, 1000)
+    playback.pause()
+    assert not play(playback, 2000).any() and playback.audible and playback.holding
+    playback.restore()
+    assert play(playback, 150).all() and playback.audible and playback.holding
+    play(playback, 300)
+    assert changes[-1] == (False, 24_000) and not playback.holding
+
+
+def test_a_pause_after_the_reply_repeats_nothing_and_holds_the_next(playback):
+    playback.write(level(500))
+    playback.end()
+    play(playback, 600)
+    playback.pause()
+    play(playback, 100)
+    playback.restore()
+    assert not play(playback, 100).any()
+    playback.pause()
+    playback.write(pcm := to_pcm16(noise(0.1)))
+    playback.end()
+    assert not play(playback, 100).any() and not playback.audible
+    playback.restore()
+    assert to_pcm16(play(playback, 100)) == pcm
+
+
+def test_sound_that_arrives_during_a_pause_queues_and_is_no_underrun(playback):
+    playback.write(level(500))
+    play(playback, 520)
+    playback.pause()
+    play(playback, 1500)
+    playback.write(level(500))
+    playback.end()
+    assert not play(playback, 100).any() and playback.audible
+    playback.restore()
+    play(playback, 1000)
+    assert (playback.heard, playback.underruns) == (24_000, 0)
+    playback.write(level(40))
+    assert play(playback, 10)[0], "the prebuffer has grown"
+
+
+@pytest.mark.parametrize("played", [500, 1000])
+def test_a_cut_during_a_pause_makes_no_sound_and_frees_the_next_reply(playback, played):
+    playback.write(level(1000))
+    play(playback, played)
+    playback.pause()
+    play(playback, 100)
+    heard = playback.heard
+    playback.cut()
+    assert not play(playback, 10).any() and (playback.heard, playback.audible) == (heard, False)
+    playback.write(pcm := to_pcm16(noise(0.1)))
+    playback.end()
+    assert to_pcm16(play(playback, 100)) == pcm
+
+
+def test_a_cut_while_repeating_fades_out_and_keeps_what_was_heard(playback):
+    playback.write(level(2000))
+    play(playback, 1000)
+    playback.pause()
+    play(playback, 100)
+    playback.restore()
+    before = play(playback, 50)
+    playback.cut()
+    after = play(playback, 100)
+    assert not after[BLOCK:].any() and largest_step(before, after) < 0.01
+    assert playback.written == playback.heard == 24 * 1010
+
+
+@settings(deadline=None, max_examples=150)
+@given(
+    st.lists(st.integers(1, 30) | st.sampled_from(["duck", "pause", "restore"]), max_size=30),
+    st.sampled_from([0, 1, 5]),
+    st.sampled_from(["restore", "cut"]),
+)
+def test_pauses_never_click_however_much_the_speaker_takes_back(actions, kept, last):
+    playback, queue, played, heard = Playback(lambda: None), [], [], 0
+    ramp = np.minimum(np.arange(24_000) / 1000, 0.5).astype(np.float32)
+    playback.write(to_pcm16(np.minimum(ramp, ramp[::-1])))
+    playback.end()
+    for action in [*actions, last, 160]:
+        if isinstance(action, str):
+            getattr(playback, action)()
+            playback.rewind(len(queue[kept:]))
+            del queue[kept:]
+            continue
+        for _ in range(action):
+            while len(queue) < 5:
+                queue.append(playback.pull(BLOCK, ahead=BLOCK * (len(queue) + 1)))
+            played.append(queue.pop(0))
+            assert heard <= playback.heard <= playback.written
+            heard = playback.heard
+    assert largest_step(*played) < 0.01 and playback.underruns == 0
+    assert heard == playback.written and not (playback.audible or playback.holding)
+    assert last == "cut" or heard == 24_000
 
 
 ACTIONS = st.integers(1, 3000) | st.sampled_from(["end", "cut", "duck", "restore", "wait"])

@@ -86,6 +86,40 @@ async def test_a_cut_clears_the_far_side_and_nothing_of_that_reply_follows():
     assert b"".join(piece for _, piece in sent[1:]) == to_pcm16(second)
 
 
+@pytest.mark.parametrize("rate", [8_000, 24_000])
+@on_virtual_time
+async def test_a_pause_sends_a_fade_and_then_nothing_and_the_reply_resumes_whole(rate):
+    async with call(StreamAudio(rate)) as (host, sent):
+        host.reply(tone(2, hertz=50))
+        await asyncio.sleep(1.005)
+        host.playback.pause()
+        await asyncio.sleep(1)
+        before = len(sent)
+        assert sent[-1][0] == pytest.approx(1.005) and host.playback.audible
+        host.playback.restore()
+        await asyncio.sleep(2)
+        assert (host.playback.heard, host.playback.audible) == (48_000, False)
+    assert sent[before][0] == pytest.approx(2.005) and host.playback.underruns == 0
+    out = from_pcm16(b"".join(piece for _, piece in sent))
+    assert 2.15 <= len(out) / rate <= 2.45
+    assert np.abs(np.diff(out)).max() < 1.5 * 0.5 * 2 * np.pi * 50 / rate
+
+
+@on_virtual_time
+async def test_a_cut_during_a_pause_sends_nothing_more_of_that_reply():
+    async with call(StreamAudio(24_000)) as (host, sent):
+        host.reply(tone(5))
+        await asyncio.sleep(1.005)
+        host.playback.pause()
+        await asyncio.sleep(0.5)
+        sent.clear()
+        host.playback.cut()
+        host.reply(second := noise(0.2))
+        await asyncio.sleep(1)
+    assert sent[0][1] == ClearBuffer()
+    assert b"".join(piece for _, piece in sent[1:]) == to_pcm16(second)
+
+
 @pytest.mark.parametrize("start", [0.0, 0.2, 1.0])
 @on_virtual_time
 async def test_the_reference_leads_the_echo_steadily_over_a_jittery_line(start):
