@@ -42,6 +42,9 @@ class LazyListener:
         if self._listener:
             self._listener.abandon()
 
+    def conclude(self) -> Sequence[Cue]:
+        return ()
+
     def reset(self) -> None:
         if self._listener:
             self._listener.reset()
