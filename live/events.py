@@ -1,11 +1,13 @@
 """What a session tells the application."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 from ..tools.call import ToolCall
 from .phases import Phase
 from .values import Settings, Tokens, Turn, Usage, Window
+
+RestoreReason: TypeAlias = Literal["noise", "backchannel"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,8 +41,19 @@ class PlaybackDucked(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class PlaybackPaused(Event):
+    """The reply is silent while a sound is judged. In a raw session, hold what is queued."""
+
+    type = "playback_paused"
+
+
+@dataclass(frozen=True, slots=True)
 class PlaybackRestored(Event):
+    """A duck or a pause is over, and no reply was cut."""
+
     type = "playback_restored"
+    reason: RestoreReason | None = None
+    """What the sound was. None if there was no verdict, or it was speech with no reply to stop."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,4 +63,4 @@ class Changeover:
                 in_line |= completion.may_be_unheard(turn)  # it waits for the input that we hold
                 if not in_line or completion.is_under_way(turn):
                     return False
-        return not self._playout.audible
+        return not self._playout.busy

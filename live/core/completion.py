@@ -51,12 +51,12 @@ class Completion:
     @property
     def quiet(self) -> bool:
         awaited = self._results.undelivered and not self._link.suspended
-        return not (self._turns.open or self._playout.audible or awaited)
+        return not (self._turns.open or self._playout.busy or awaited)
 
     @property
     def reason_to_end(self) -> str | None:
         """Once the reply that is to be the last has been heard."""
-        if not self._ending or self._playout.audible or self._results.undelivered:
+        if not self._ending or self._playout.busy or self._results.undelivered:
             return None
         reason, last_turn = self._ending
         return None if any(t.id <= last_turn or t.answered for t in self._turns.open) else reason

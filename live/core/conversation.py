@@ -410,7 +410,7 @@ class Conversation:
             self.link.wake()
         self._changes.make_if_due()
         busy = self._floor.speaking or self._replies.live or self._calls.blocking
-        if self.link.takes_input and not busy:
+        if self.link.takes_input and not (busy or self.playout.hold):
             self._outbox.use_lull()
             self._recovery.leave_if_quiet()
 

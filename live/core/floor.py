@@ -3,12 +3,15 @@
 The user always gets the floor. What that does to the model's side depends on what they have heard.
 A reply that is audible is interrupted, and the speech begins a new turn. One that nobody has heard
 yet is withdrawn, and the speech continues the turn that they had only paused in.
+
+Until a sound is known to be such speech, the reply only gives way to it, and the server is told
+nothing.
 """
 
 import math
 from dataclasses import dataclass
 
-from ..events import SpeechEnded, SpeechStarted, TextSent
+from ..events import RestoreReason, SpeechEnded, SpeechStarted, TextSent
 from ..phases import PhaseMachine
 from .draft import Draft
 from .outbox import Outbox, Prompt
@@ -51,12 +54,15 @@ class Floor:
             self._noise_until = math.inf
         self._playout.duck(self._oldest_id)
 
+    def sound_is_voice(self) -> None:
+        self._playout.pause(self._oldest_id)
+
     def sound_is_speech(self) -> None:
         self._noise_until = -math.inf
 
-    def sound_ended(self) -> None:
+    def sound_ended(self, verdict: RestoreReason | None = None) -> None:
         self._noise_until = min(self._noise_until, self._report.now() + NOISE_MEMORY)
-        self._playout.restore(self._oldest_id)
+        self._playout.restore(self._oldest_id, verdict)
 
     # The user's turn.
 
@@ -64,13 +70,13 @@ class Floor:
         if self.speaking:
             return self.speaking
         plan = self._plans.current
-        if not plan.server_detects:
-            self._playout.forget_duck()
         paused = self._paused_turn() if plan.speech_interrupts else None
         if turn := self._outbox.awaiting_speech() or paused:
             self.drop_early_reply(turn)
         else:
             turn = self._begin(interrupting=plan.speech_interrupts)
+        if not plan.server_detects:
+            self.sound_ended()  # if it cut nothing
         self.speaking = turn
         turn.begin_utterance()
         self._report.emit(SpeechStarted(at=self._report.now(), turn_id=turn.id))
@@ -149,11 +155,13 @@ class Floor:
         if also or playout.has_unheard:
             cut = [turn for turn in self._turns.open if playout.is_playing(turn.id) or turn in also]
             self._replies.discard_unheard(playout.position)
-        playout.cut(turn.id for turn in cut)
+        # A turn that was cut can speak again, of a tool's result.
+        stopped = [turn for turn in cut if playout.is_playing(turn.id) or not turn.interrupted]
+        playout.cut((turn.id for turn in cut), announced=bool(stopped))
         if cut:
             self._phases.reply_cut()
-        for turn in cut:
-            self._turns.mark_interrupted(turn)
+        for turn in stopped:
+            self._turns.interrupt(turn)
 
     def _begin(self, *, interrupting: bool) -> Draft:
         if interrupting:

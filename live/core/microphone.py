@@ -4,13 +4,19 @@ With client detection, our listener's cues start and end each utterance, and onl
 sent. With manual detection the application's key does that. With server detection all sound is
 streamed, and our listener only advises: it ducks the reply, tells the server's false alarms from
 its true ones, and wakes a suspended session, which the server cannot.
+
+A voice over a reply pauses it while the listener judges the words. The listener runs on the
+audio's clock, so if the sound stops coming, no verdict would come either. The voice then takes the
+turn, as it would have with no judge.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...vad.cues import Cue, Duck, Notice, Restore, Speech, SpeechEnd, SpeechStart
+from ...vad.cues import Cue, Duck, Notice, Pause, Restore, Speech, SpeechEnd, SpeechStart
 from ...vad.settings import ClientDetection, ManualDetection, ServerDetection
+from ..events import RestoreReason
 from .audio_stream import AudioStream
 from .floor import Floor
 from .link import Link
@@ -23,6 +29,8 @@ SHORTEST_MESSAGE = INPUT_BYTES_PER_SECOND // 50
 TRAILING_SILENCE = 1.0
 LONGEST_LAG = 1.0
 """Seconds by which pushed audio may fall behind real time before the speech in it has ended."""
+VERDICT_WAIT = 6.0
+"""Seconds after a pause, well beyond the listener's own limit, when its sound must have stopped."""
 STREAM_STOPPED = 20.0
 """Seconds without audio, in mid-utterance, after which the server is told that it has stopped."""
 LOUD = 0.03
@@ -50,6 +58,8 @@ class Microphone:
         self._pressed_bytes = 0
         self._pushed_until = self._streamed_at = 0.0
         self._waking = False
+        self._verdict_by: float | None = None
+        """Set while the listener has yet to say what a sound over the reply was."""
         self._listened_to = self._voice_heard = False
         """Whether our listener hears the stream, and has found a voice since the last answer."""
 
@@ -87,6 +97,7 @@ class Microphone:
         if isinstance(self._detection, ManualDetection):
             self._gather(pcm)
         elif self._link.dozing:
+            self._sound_ended()  # its cue would be dropped here
             self._wake_on_sound(pcm, cues)
         elif self._link.suspended or self._waking:
             self._wake_on_speech(cues)
@@ -102,23 +113,28 @@ class Microphone:
             case Speech(pcm) if decides:
                 self._gather(pcm)
             case SpeechStart(pcm) if decides:
+                self._verdict_by = None
                 self._floor.start_speech()
                 self._link.wake()
                 self._floor.add_speech(pcm)
             case SpeechEnd(silence) if decides:
                 self.release(silence)
-            case Speech():
+            case Pause() if decides:
+                self._verdict_by = self._report.now() + VERDICT_WAIT
+                self._floor.sound_is_voice()
+            case Speech() | Pause():
                 pass
             case SpeechStart():
                 self._voice_heard = True
                 self._transcripts.voice_confirmed()
             case SpeechEnd():
                 self._transcripts.voice_ended()
-                self._floor.sound_ended()
+                self._sound_ended()
             case Duck():
+                self._verdict_by = self._verdict_by or math.inf
                 self._floor.sound_began()
-            case Restore():
-                self._floor.sound_ended()
+            case Restore(reason):
+                self._sound_ended(reason)
             case Notice(code, message):
                 self._report.problem(code, message)
 
@@ -136,7 +152,9 @@ class Microphone:
     def tick(self, now: float) -> None:
         """The listener runs on the audio's clock, which stops when the application does."""
         starved = 0 < self._pushed_until < now - LONGEST_LAG
-        if starved and self._floor.speaking and isinstance(self._detection, ClientDetection):
+        in_hand = self._floor.speaking or self._verdict_by
+        overdue = now > (self._verdict_by or math.inf)
+        if overdue or (starved and in_hand and isinstance(self._detection, ClientDetection)):
             self.let_go()
         elif self._floor.speaking and 0 < self._streamed_at < now - STREAM_STOPPED:
             self._streamed_at = 0.0
@@ -144,6 +162,7 @@ class Microphone:
 
     def look_back(self) -> None:
         """The link has been let go for idleness. Speech that had just begun must wake it."""
+        self._sound_ended()
         self._flush()
         latest = self._stream.take_latest(UNNOTICED)
         if latest and not (self.muted or self._wake_on):
@@ -171,7 +190,7 @@ class Microphone:
 
     def forget(self) -> None:
         """Whatever is being said, or was beginning, is to go no further."""
-        self._floor.sound_ended()
+        self._sound_ended()
         self._unsent, self._waking = b"", False
         self._detector.abandon()
 
@@ -183,6 +202,9 @@ class Microphone:
 
     def let_go(self) -> None:
         """The microphone has stopped, which ends what was being said."""
+        if isinstance(self._detection, ClientDetection):
+            for cue in self._detector.conclude():
+                self.follow(cue)
         self._flush()
         self.forget()
         if isinstance(self._detection, ServerDetection):
@@ -190,6 +212,10 @@ class Microphone:
             self._transcripts.voice_ended()
         else:
             self.release()
+
+    def _sound_ended(self, verdict: RestoreReason | None = None) -> None:
+        self._verdict_by = None
+        self._floor.sound_ended(verdict)
 
     def _wake_on_speech(self, cues: Sequence[Cue]) -> None:
         """The utterance that wakes comes whole from the cues. The stream takes over after it."""

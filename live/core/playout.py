@@ -3,31 +3,58 @@
 A reply arrives much faster than it is spoken, so what the model has said and what the user has
 heard are two different things. Only this part writes to the speaker and releases `model_audio` and
 `model_transcript`, so only it knows the second.
+
+A reply gives way to a sound by ducking, and then by pausing. A raw session's application does both
+itself, so it must always learn that they are over: by `interrupted`, or else `playback_restored`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
 
-from ..events import ModelAudio, ModelTranscript, PlaybackDucked, PlaybackRestored
+from ..events import (
+    ModelAudio,
+    ModelTranscript,
+    PlaybackDucked,
+    PlaybackPaused,
+    PlaybackRestored,
+    RestoreReason,
+)
+from .assumed_speaker import AssumedSpeaker
 from .heard_text import HeardText
-from .ports import OUTPUT_RATE, Speaker
+from .ports import Speaker
 from .reporter import Reporter
+
+
+@dataclass(eq=False, slots=True)
+class Hold:
+    """One pause, for whatever has to wait and see how it ends."""
+
+    outcome: Literal["resumed", "cut"] | None = None
 
 
 class Playout:
     def __init__(self, report: Reporter, speaker: Speaker | None) -> None:
         """Without a speaker the session is raw, and the application plays the audio."""
         self.is_raw = speaker is None
+        self.hold: Hold | None = None
+        """The pause that is in force."""
         self._report = report
-        self._speaker: Speaker = speaker or _AssumedSpeaker(report.now)
+        self._speaker: Speaker = speaker or AssumedSpeaker(report.now)
         self._heard: defaultdict[int, HeardText] = defaultdict(HeardText)
         """Of each open turn that has had a reply, by its id."""
-        self._ducked = False
+        self._giving_way = False
         self._overflowed: int | None = None
 
     @property
     def audible(self) -> bool:
         return self._speaker.audible
+
+    @property
+    def busy(self) -> bool:
+        """A pause is no quiet moment, even with no reply in it: someone may be speaking."""
+        return self.audible or self.hold is not None
 
     @property
     def underruns(self) -> int:
@@ -40,13 +67,13 @@ class Playout:
 
     @property
     def has_unheard(self) -> bool:
-        return self._speaker.heard < self._speaker.written
+        return self._finished < self._speaker.written
 
     def has_begun(self, turn: int) -> bool:
         return turn in self._heard and self._heard[turn].has_begun(self.position)
 
     def is_playing(self, turn: int) -> bool:
-        return turn in self._heard and self._heard[turn].is_unfinished(self.position)
+        return turn in self._heard and self._heard[turn].is_unfinished(self._finished)
 
     def is_whole(self, turn: int) -> bool:
         return turn in self._heard and self._heard[turn].whole
@@ -83,14 +110,21 @@ class Playout:
     def reply_over(self, *, played: bool) -> None:
         """`played` is a raw session's only sign that its application has played everything."""
         self.flush()
-        if isinstance(self._speaker, _AssumedSpeaker):
+        if isinstance(self._speaker, AssumedSpeaker):
             self._speaker.finish(played=played)
 
-    def cut(self, turns: Iterable[int] = ()) -> None:
-        """Drop all that is unheard. For these turns, so are words that ran ahead of their audio."""
+    def cut(self, turns: Iterable[int] = (), *, announced: bool = False) -> None:
+        """Drop all that is unheard. For these turns, so are words that ran ahead of their audio.
+
+        It is `announced` if `interrupted` follows, which then stands for `playback_restored`.
+        """
         for turn in turns:
             self._heard[turn].cut(self.position)
         self._speaker.cut()
+        self._end_hold("cut")
+        if announced:
+            self._giving_way = False
+        self.restore(None)
 
     def release(self, turn: int) -> str:
         """Forget a turn's reply, and return what was heard of it."""
@@ -99,60 +133,28 @@ class Playout:
         return text
 
     def duck(self, turn: int | None) -> None:
-        self._ducked = True
+        self._giving_way = True
         self._speaker.duck()
         self._report.emit(PlaybackDucked(at=self._report.now(), turn_id=turn))
 
-    def restore(self, turn: int | None) -> None:
-        if self._ducked:
-            self._ducked = False
+    def pause(self, turn: int | None) -> None:
+        if not self.hold:
+            self._giving_way, self.hold = True, Hold()
+            self._speaker.pause()
+            self._report.emit(PlaybackPaused(at=self._report.now(), turn_id=turn))
+
+    def restore(self, turn: int | None, reason: RestoreReason | None = None) -> None:
+        self._end_hold("resumed")
+        if self._giving_way:
+            self._giving_way = False
             self._speaker.restore()
-            self._report.emit(PlaybackRestored(at=self._report.now(), turn_id=turn))
+            self._report.emit(PlaybackRestored(reason, at=self._report.now(), turn_id=turn))
 
-    def forget_duck(self) -> None:
-        """The sound was speech, so a cut follows in place of `playback_restored`."""
-        self._ducked = False
-
-
-class _AssumedSpeaker:
-    """Takes it that the application plays audio as it arrives."""
-
-    underruns = 0
-
-    def __init__(self, now: Callable[[], float]) -> None:
-        self.written = 0
-        self._now = now
-        self._dry_at = 0.0
-        self._more_to_come = False
+    def _end_hold(self, outcome: Literal["resumed", "cut"]) -> None:
+        if self.hold:
+            self.hold.outcome, self.hold = outcome, None
 
     @property
-    def audible(self) -> bool:
-        return self._more_to_come or (self._dry_at > 0 and self._now() < self._dry_at)
-
-    @property
-    def heard(self) -> int:
-        if not self.audible:
-            return self.written
-        return self.written - max(1, int((self._dry_at - self._now()) * OUTPUT_RATE))
-
-    def write(self, pcm: bytes) -> bool:
-        self._dry_at = max(self._dry_at, self._now()) + len(pcm) / (2 * OUTPUT_RATE)
-        self.written += len(pcm) // 2
-        self._more_to_come = True
-        return True
-
-    def finish(self, *, played: bool) -> None:
-        self._more_to_come, self._dry_at = False, 0.0 if played else self._dry_at
-
-    def cut(self) -> None:
-        self.written = self.heard
-        self.finish(played=True)
-
-    def end(self) -> None:
-        """Nothing is held back here."""
-
-    def duck(self) -> None:
-        """The application does this, on `playback_ducked`."""
-
-    def restore(self) -> None:
-        """The application does this, on `playback_restored`."""
+    def _finished(self) -> int:
+        """Samples that are done with. A paused reply is not, even if all of it has been heard."""
+        return min(self.position, self._speaker.written - self._speaker.holding)

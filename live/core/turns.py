@@ -87,8 +87,11 @@ class Turns:
 
     def mark_interrupted(self, turn: Draft) -> None:
         if not turn.interrupted and turn.completed_at is None:
-            turn.interrupt()
-            self._report.emit(Interrupted(at=self._report.now(), turn_id=turn.id))
+            self.interrupt(turn)
+
+    def interrupt(self, turn: Draft) -> None:
+        turn.interrupt()
+        self._report.emit(Interrupted(at=self._report.now(), turn_id=turn.id))
 
     def note_first_sound(self) -> None:
         for turn in self.open if self._playout.audible else ():

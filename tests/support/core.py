@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 
+from antiphon.audio import Playback
 from antiphon.live import Agent, LinkError, Settings
 from antiphon.live.agent import detection_of
 from antiphon.live.core.conversation import Conversation
@@ -21,9 +22,12 @@ from antiphon.live.core.ports import Due
 from antiphon.live.memory import Memory
 from antiphon.tools import CallStatus, ToolCall
 from antiphon.tools.ledger import Answer, CallIds, Effects
+from antiphon.vad.cues import Duck, Pause, Restore, Speech, SpeechEnd, SpeechStart
 
 MANUAL = Agent(turn_detection="manual")
+CLIENT = Agent()
 TICK = 0.25
+BLOCK = 0.05
 
 
 def plan_for(agent, **facts):
@@ -186,9 +190,19 @@ class FakeTools:
         self.core.call_changed(call)
 
 
-class NoDetector:
+class FakeDetector:
+    """The test gives the cues itself. `held` is the speech that waits for a verdict."""
+
+    held = b""
+    state = None
+    """For the test to keep, until the core abandons the utterance."""
+
     def abandon(self):
-        pass
+        self.held, self.state = b"", None
+
+    def conclude(self):
+        held, self.held = self.held, b""
+        return [SpeechStart(held)] if held else []
 
     def hear_again(self, pcm):
         return ()
@@ -201,12 +215,13 @@ class Bench:
     def __init__(self, agent=MANUAL, *, make_wire=FakeWire, speaker=None, connect=True, **facts):
         self.clock = FakeClock()
         self.tools = FakeTools(self.clock.now)
+        self.detector = FakeDetector()
         self.core = self.tools.core = Conversation(
             plan_for(agent, **facts),
             Memory(),
             clock=self.clock,
             tools=self.tools,
-            detector=NoDetector(),
+            detector=self.detector,
             speaker=speaker,
         )
         self.wires = []
@@ -246,6 +261,21 @@ class Bench:
     def feed(self, *news):
         self.core.take(news)
 
+    def cue(self, *cues):
+        self.core.hear(bytes(512), cues)
+
+    def pause(self, pcm):
+        """A voice begins over the reply, and the listener holds it for a verdict."""
+        self.detector.held = pcm
+        self.cue(Duck(), Pause())
+
+    def resume(self, reason="backchannel"):
+        self.detector.abandon()
+        self.cue(Restore(reason))
+
+    def take_the_turn(self, *, ending=False):
+        self.cue(*self.detector.conclude(), *([Speech(bytes(512)), SpeechEnd(0.6)] * ending))
+
     def drop(self, cause=Cause.DROPPED):
         stage = "active" if self.core.link.up else "setup"
         self.feed(Lost(LinkError("The connection dropped.", stage=stage, reason="No."), cause))
@@ -262,3 +292,27 @@ class Bench:
         self.core.end("closed")
         self.core.begin_closing()
         self.core.finish_closing()
+
+
+class Sounding(Bench):
+    """A bench with client detection and a real `Playback`, or with none if it is `raw`."""
+
+    def __init__(self, agent=CLIENT, *, raw=False, **options):
+        self.playback = None if raw else Playback(lambda: None)
+        super().__init__(agent, speaker=self.playback, **options)
+
+    def wait(self, seconds, tick=TICK):
+        for _ in range(round(seconds / tick)):
+            for _ in range(round(tick / BLOCK) if self.playback else 0):
+                self.playback.pull(round(BLOCK * 24_000))
+            super().wait(tick, tick)
+
+
+def check_every_duck_and_pause_ends(events):
+    giving_way = False
+    for event in events:
+        if event.type in ("playback_ducked", "playback_paused"):
+            giving_way = True
+        elif event.type in ("playback_restored", "interrupted"):
+            giving_way = False
+    assert not giving_way

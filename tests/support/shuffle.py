@@ -12,18 +12,19 @@ from itertools import count
 from antiphon.live import Agent, Compaction, Recovery, Summary, Tokens
 from antiphon.live.core import inputs
 from antiphon.live.core.inputs import SEED, Cause
-from support.core import Bench, FakeWire, plan_for
+from antiphon.vad.cues import Duck, Pause, SpeechEnd, SpeechStart
+from support.core import FakeWire, Sounding, plan_for
 from support.peer import hum
 
-VOICE, SPEECH = hum(0.01), hum(0.01, 16_000)
+VOICE, STORY, SPEECH = hum(0.01), hum(2), hum(0.01, 16_000)
 FACTS = "typing_interrupts", "replies_on_request", "ends_when_played"
-AGENTS = [
+*AGENTS, LISTENING = [
     Agent(
         turn_detection=detection,
         compaction=Compaction(context_tokens=4000),
         recovery=Recovery(attempts=1000, seconds=10_000),
     )
-    for detection in ("manual", "manual", "server")
+    for detection in ("manual", "manual", "server", "client")
 ]
 
 
@@ -75,12 +76,15 @@ class Server(FakeWire):
 
 
 class Shuffle:
-    def __init__(self, random):
+    voice = VOICE
+
+    def __init__(self, random, agent=None, *, raw=True):
         self.random = random
-        self.agent = random.choice(AGENTS)
+        self.agent = agent or random.choice(AGENTS)
         self.saved = {}
         self.facts = {fact: random.random() < 0.5 for fact in FACTS}
-        self.bench = Bench(self.agent, make_wire=partial(Server, saved=self.saved), **self.facts)
+        server = partial(Server, saved=self.saved)
+        self.bench = Sounding(self.agent, raw=raw, make_wire=server, **self.facts)
         self.core, self.tools = self.bench.core, self.bench.tools
         self.trace = []
         self.typed, self.notes = {}, []
@@ -88,16 +92,20 @@ class Shuffle:
         self.numbers = count()
         self.calls = []
 
+    @property
+    def moves(self):
+        return MOVES
+
     def step(self):
-        move = self.random.choice(MOVES)
+        move = self.random.choice(self.moves)
         self.trace.append(move.__name__)
-        move(self)
+        getattr(self, move.__name__)()
 
     def come_to_rest(self):
         """Everyone now does their part at once, and nothing else happens."""
         core, bench = self.core, self.bench
         core.unmute()
-        core.release() if self.agent.turn_detection == "manual" else self.server_hears_the_end()
+        self.user_stops()
         core.wake()
         for _ in range(40):
             self.summary_comes()
@@ -205,7 +213,7 @@ class Shuffle:
 
     def model_speaks(self):
         if reply := self._next_reply():
-            sound = [inputs.ReplyAudio(VOICE, reply)] if self.random.random() < 0.7 else []
+            sound = [inputs.ReplyAudio(self.voice, reply)] if self.random.random() < 0.7 else []
             self.bench.feed(inputs.ReplyText("Word. ", reply), *sound)
 
     def model_calls(self):
@@ -237,6 +245,63 @@ class Shuffle:
             owed[0].begun = True
             return owed[0].id
         return None
+
+
+class Listening(Shuffle):
+    """With client detection, and replies that are long enough to be talked over."""
+
+    voice = STORY
+
+    def __init__(self, random):
+        super().__init__(random, LISTENING, raw=random.random() < 0.5)
+        self.user_types()
+        self.model_speaks()
+        self.bench.wait(0.25)
+
+    @property
+    def moves(self):
+        listener = [Listening.user_speaks] * 6 + [Listening.user_stops, Listening.capture_is_lost]
+        return [*MOVES, *listener, Listening.server_interrupts]
+
+    def user_speaks(self):
+        """The listener goes one step on, from wherever it is."""
+        bench, detector = self.bench, self.bench.detector
+        if self.core.microphone.muted:
+            return
+        if self.core.playout.is_raw:
+            self.core.pushed(len(SPEECH))
+        if detector.held:
+            detector.state = "open"
+            bench.take_the_turn(ending=(ending := self.random.random() < 0.3))
+            if ending:
+                detector.abandon()
+        elif detector.state is None and self.core.playout.audible:
+            detector.state = "ducked"
+            bench.cue(Duck())
+            if self.random.random() < 0.6:
+                self.user_speaks()
+        elif detector.state == "ducked" and self.random.random() < 0.8:
+            detector.held = SPEECH
+            bench.cue(Pause())
+        elif detector.state != "open":
+            detector.state = "open"
+            bench.cue(SpeechStart(SPEECH))
+
+    def user_stops(self):
+        state = self.bench.detector.state
+        if state == "ducked":
+            self.bench.resume(self.random.choice(["noise", "backchannel"]))
+        elif state == "open":
+            self.bench.detector.abandon()
+            self.bench.cue(SpeechEnd(0.6))
+
+    def capture_is_lost(self):
+        self.core.capture_lost()
+
+    def server_interrupts(self):
+        if self.core.link.up and (owed := self.bench.wire.owed):
+            owed[0].stopped = True
+            self.model_finishes()
 
 
 ACTS = ["interrupt", "interrupt", "mute", "unmute", "reset", "suspend", "compact"]

@@ -12,8 +12,9 @@ from random import Random
 
 import pytest
 
+from support.core import check_every_duck_and_pause_ends
 from support.peer import check_phases_and_turns
-from support.shuffle import Shuffle
+from support.shuffle import Listening, Shuffle
 
 ORDERS = int(os.environ.get("ANTIPHON_ORDERS", "10000"))
 BATCHES = 10
@@ -54,9 +55,18 @@ def check_each_connection_is_told_things_once(shuffle):
     letters = {"start_speech": "S", "audio": "a", "end_speech": "E", "prompt": "P"}
     for wire in shuffle.bench.wires:
         assert set(Counter(text for *_, text in wire.of("prompt")).values()) <= {1}
-        if shuffle.agent.turn_detection == "manual":
+        if shuffle.agent.turn_detection != "server":
             order = "".join(letters.get(kind, "") for kind, *_ in wire.sent)
             assert re.fullmatch("(Sa+E|P)*(Sa+)?", order), order
+
+
+def check_a_pause_lasts_only_until_its_verdict(shuffle):
+    bench = shuffle.bench
+    if bench.detector.state != "ducked":
+        check_every_duck_and_pause_ends(bench.events)
+    if shuffle.core.playout.hold:
+        assert bench.detector.held and not shuffle.core.quiet
+    assert not bench.playback or bench.playback.paused == bool(shuffle.core.playout.hold)
 
 
 def check_the_model_knows_everything(shuffle):
@@ -75,18 +85,21 @@ def check_the_model_knows_everything(shuffle):
 @pytest.mark.parametrize(
     "batch", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, BATCHES))]
 )
-def test_the_core_keeps_its_promises_in_any_order_of_input(batch):
+@pytest.mark.parametrize("actors", [Shuffle, Listening])
+def test_the_core_keeps_its_promises_in_any_order_of_input(actors, batch):
     happened = Counter()
     for seed in range(batch, ORDERS, BATCHES):
-        shuffle = Shuffle(Random(seed))
+        shuffle = actors(Random(seed))
         try:
             for _ in range(MOVES):
                 shuffle.step()
+                check_a_pause_lasts_only_until_its_verdict(shuffle)
             shuffle.come_to_rest()
             shuffle.user_types()  # what was waiting for input goes now
             shuffle.come_to_rest()
             assert shuffle.core.phases.phase == "Active"
             check_the_model_knows_everything(shuffle)
+            check_every_duck_and_pause_ends(shuffle.bench.events)
             shuffle.bench.close()
             check_the_events_add_up(shuffle.bench)
             check_each_call_runs_and_ends_once(shuffle.bench)
@@ -101,5 +114,6 @@ def test_the_core_keeps_its_promises_in_any_order_of_input(batch):
         "transcript_withdrawn",
         "compaction_completed",
         "suspended",
+        *["playback_paused", "playback_restored"] * (actors is Listening),
     ]
     assert [kind for kind in [*rare, "turn_amended", "tool_finished"] if not happened[kind]] == []

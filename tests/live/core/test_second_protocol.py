@@ -34,6 +34,7 @@ class Speaker:
     """Plays only when told to."""
 
     written = heard = underruns = 0
+    holding = False
 
     @property
     def audible(self):
@@ -49,7 +50,7 @@ class Speaker:
     def end(self):
         pass
 
-    duck = restore = end
+    duck = pause = restore = end
 
 
 class Call(Bench):
