@@ -31,6 +31,12 @@ class Approvals:
     def __init__(self, approve: Approver | None, threads: Executor) -> None:
         self._approve = Questions(approve) if isinstance(approve, SpokenApproval) else approve
         self._threads = threads
+        self._asking = 0
+
+    @property
+    def waiting(self) -> bool:
+        spoken = isinstance(self._approve, Questions) and self._approve.unanswered
+        return spoken or self._asking > 0
 
     def hear(self, turn_id: int, text: str) -> None:
         if isinstance(self._approve, Questions):
@@ -39,12 +45,15 @@ class Approvals:
     async def refusal(self, call: ToolCall, fingerprint: str) -> Outcome | None:
         """What to tell the model if the call may not run."""
         deadline = asyncio.timeout(APPROVAL_TIMEOUT)
+        self._asking += 1
         try:
             async with deadline:
                 reason = await self._ask(call, fingerprint)
         except Exception as error:
             why = "nobody approved it in time" if deadline.expired() else "asking for it failed"
             return Outcome(error=f"Not done: it needs approval, and {why}.", exception=error)
+        finally:
+            self._asking -= 1
         return Outcome(error=reason) if reason else None
 
     async def _ask(self, call: ToolCall, fingerprint: str) -> str | None:

@@ -51,6 +51,7 @@ class _OpenCall:
     wire_id: str | None
     tool: AnyTool | None
     unprompted: bool
+    hold: asyncio.Future[str | None] | None = None
     run: Run | None = None
     in_doubt: bool = False
     task: asyncio.Task[None] = field(init=False)
@@ -85,6 +86,11 @@ class Dispatcher:
         self._reports = _RunReports(host, self._waiting_for)
         self._resets = 0
 
+    @property
+    def awaits_approval(self) -> bool:
+        """Whether an approver, or the user, has been asked and has yet to answer."""
+        return self._approvals.waiting
+
     def remember(self, calls: Iterable[ToolCall]) -> None:
         """The calls of an earlier process, oldest first. None of them will run again."""
         self._earlier.remember(calls)
@@ -99,10 +105,12 @@ class Dispatcher:
         refusal: str | None = None,
         *,
         unprompted: bool = False,
+        held: bool = False,
     ) -> ToolCall | None:
         """Take a call, or return None for one seen before. Nothing runs until the loop does.
 
         An `unprompted` call follows no input, so if it is a repeat, it cannot be a new wish.
+        One that is `held` goes no further until `release`.
         """
         id = self.ids.identify(wire_id, name, args) if wire_id else f"local-{os.urandom(8).hex()}"
         if id in self.ids or id in self._open:
@@ -111,12 +119,19 @@ class Dispatcher:
         call = ToolCall(id, name, args, background=bool(tool and tool.background), turn_id=turn_id)
         self.ids.add(call)
         entry = self._open[id] = _OpenCall(call, wire_id or None, tool, unprompted)
+        if held:
+            entry.hold = asyncio.get_running_loop().create_future()
         serving = self._serve(entry, refusal, overloaded=len(self._open) > MAX_OPEN)
         entry.task = start_soon(serving, f"call {name}")
         self._tasks.add(entry.task)
         entry.task.add_done_callback(self._tasks.discard)
         self._host.call_changed(call)
         return call
+
+    def release(self, id: str, refusal: str | None) -> None:
+        """Let a held call go on, or refuse it."""
+        if (entry := self._open.get(id)) and entry.hold and not entry.hold.done():
+            entry.hold.set_result(refusal)
 
     def cancel(self, ids: Iterable[str]) -> None:
         """The server no longer wants these calls, nor any result of theirs that is on its way."""
@@ -181,6 +196,8 @@ class Dispatcher:
     async def _serve(self, entry: _OpenCall, refusal: str | None, *, overloaded: bool) -> None:
         call, tool = entry.call, entry.tool
         try:
+            if entry.hold:
+                refusal = await entry.hold
             if refusal:
                 self._finish(entry, CallStatus.REFUSED, Outcome(error=refusal))
                 return

@@ -119,6 +119,11 @@ class Questions:
         self._latest_turn = -1
         self._heard = asyncio.Event()
 
+    @property
+    def unanswered(self) -> bool:
+        now = asyncio.get_running_loop().time()
+        return any(each.expires_at > now and not each.replies for each in self._open.values())
+
     def hear(self, turn_id: int, text: str) -> None:
         self._latest_turn = max(self._latest_turn, turn_id)
         self._expire()

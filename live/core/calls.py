@@ -3,6 +3,10 @@
 Whether a call may run is the dispatcher's to say, from its ledger. This part keeps that ledger
 true, by telling it what the model can have seen, and keeps the record of each call up to date even
 when it ends long after its turn.
+
+A call that comes during a pause is part of a reply that the user may be stopping. The dispatcher
+takes it as any other, so that it can be cancelled or outlive its connection, but holds it until
+the pause has ended.
 """
 
 import traceback
@@ -18,6 +22,7 @@ from .draft import Draft
 from .inputs import FunctionCall
 from .model_context import ModelContext
 from .plan import Plans
+from .playout import Hold, Playout
 from .ports import Tools
 from .reporter import Reporter, logger
 from .results import Results
@@ -33,6 +38,7 @@ _INTERRUPTED = "Not run: the user interrupted."
 class Calls:
     _report: Reporter
     _plans: Plans
+    _playout: Playout
     _turns: Turns
     _results: Results
     _context: ModelContext
@@ -42,6 +48,7 @@ class Calls:
         self.open: dict[str, ToolCall] = {}
         self.pending: set[str] = set()
         """Calls that the phase shows as awaiting dispatch."""
+        self._held: dict[str, Hold] = {}
         self._asked_in: dict[str, Draft] = {}
         self._ended: OrderedDict[str, Draft] = OrderedDict()
 
@@ -74,16 +81,27 @@ class Calls:
             return
         tools = plan.tools if turn.tools is None else turn.tools
         refusal = _INTERRUPTED if unwanted else None
+        hold = None if unwanted else self._playout.hold
         call = self._tools.submit(
-            tools, id, name, args, turn.id, refusal, unprompted=turn.unprompted
+            tools, id, name, args, turn.id, refusal, unprompted=turn.unprompted, held=bool(hold)
         )
         if call:
+            if hold:
+                self._held[call.id] = hold
             self._results.asked(turn, call, id)
             self._asked_in[call.id] = turn
             turn.await_background(until=self._report.now() + plan.decline_timeout)
             self.changed(call)
         elif id:
             self._asked_again(turn, id, request)
+
+    def release_held(self) -> None:
+        for id, hold in [*self._held.items()]:
+            if hold.outcome:
+                del self._held[id]
+                if hold.outcome == "resumed":
+                    self.pending.add(id)
+                self._tools.release(id, _INTERRUPTED if hold.outcome == "cut" else None)
 
     def cancel(self, wire_ids: Iterable[str]) -> None:
         for id in map(self._tools.ids.meant_by, wire_ids):
@@ -98,7 +116,8 @@ class Calls:
             return  # a new call, which `request` announces once it has a turn
         if call.status is CallStatus.PENDING:
             kind = ToolRequested
-            self.pending.add(call.id)
+            if call.id not in self._held:
+                self.pending.add(call.id)
         else:
             self.pending.discard(call.id)
             finished = ToolFinished if call.id in self.open else ToolAmended
@@ -147,6 +166,7 @@ class Calls:
 
     def _close(self, call: ToolCall, turn: Draft) -> None:
         del self.open[call.id]
+        self._held.pop(call.id, None)
         if error := call.exception:
             # Its message may hold a secret, so the log has only where it was raised.
             frames = "".join(traceback.format_tb(error.__traceback__))

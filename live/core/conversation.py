@@ -34,6 +34,7 @@ from .checkpoints import Checkpoints
 from .compaction import Compactor, SummaryJob
 from .completion import Completion
 from .continuity import Continuity
+from .expectation import Expectation
 from .floor import Floor
 from .history import History
 from .link import Attempt, Link
@@ -113,12 +114,13 @@ class Conversation:
         )
 
         # The model's side.
-        self._calls = calls = Calls(report, plans, turns, results, context, tools)
+        self._calls = calls = Calls(report, plans, playout, turns, results, context, tools)
         calls.remember(memory)
         receipts = Receipts(link, context, outbox, calls, microphone)
         self._reception = Reception(
             report, plans, playout, turns, replies, results, meter, floor, calls, receipts
         )
+        self._expectation = Expectation(playout, replies, calls, tools)
         self._completion = completion = Completion(
             report, link, playout, turns, replies, results, context, compactor, outbox, floor
         )
@@ -158,6 +160,11 @@ class Conversation:
     @property
     def quiet(self) -> bool:
         return self._completion.quiet
+
+    @property
+    def answer_expected(self) -> bool:
+        """Whether a mere "yes" or "mm-hm" would now be an answer, and so take the turn."""
+        return self._expectation.answer_expected
 
     @property
     def attempt(self) -> Attempt | None:
@@ -397,6 +404,7 @@ class Conversation:
 
     def _settle_turns(self) -> None:
         self.turns.note_first_sound()
+        self._calls.release_held()
         self._show_phase()
         if completed := self._completion.complete_ready():
             self._standby.busy()

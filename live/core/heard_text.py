@@ -4,13 +4,15 @@ The service gives no word timings, and its text can run well ahead of its audio.
 placed by where their pieces arrived if that makes a believable pace, and spread evenly otherwise.
 """
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from .ports import OUTPUT_RATE
 from .writing_systems import spoken_length, word_ends
 
 SLOWEST, USUAL, FASTEST = 5.0, 16.0, 30.0
 """Letters a second."""
+MARGIN = 8
+"""Letters by which the estimate may well be behind."""
 
 
 class HeardText:
@@ -57,6 +59,18 @@ class HeardText:
                 break
             start = end
         return self._before_cut + self._text[:start]
+
+    def text_around(self, start: int, stop: int) -> str:
+        """The words between two positions, and a margin of whole words after them."""
+        if not self.has_begun(stop) or start >= self._start + self._samples:
+            return ""
+        first, last = (len(self.text_at(at)) - len(self._before_cut) for at in (start, stop))
+        rest = self._text[last:]
+        ends = (end for end in word_ends(rest) if spoken_length(rest[:end]) >= MARGIN)
+        end = next(ends, len(rest))
+        # Some scripts set a sentence's last mark apart from its last word.
+        marks = "".join(takewhile(lambda character: not character.isalnum(), rest[end:]))
+        return self._text[first : last + end] + marks
 
     def cut(self, position: int) -> None:
         self._before_cut = self.text_at(position)

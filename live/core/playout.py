@@ -66,6 +66,10 @@ class Playout:
         return self._speaker.heard
 
     @property
+    def unheard(self) -> int:
+        return self._speaker.written - self.position
+
+    @property
     def has_unheard(self) -> bool:
         return self._finished < self._speaker.written
 
@@ -81,6 +85,11 @@ class Playout:
     def heard_text(self, turn: int, *, once_played: bool = False) -> str:
         position = self._speaker.written if once_played else self.position
         return self._heard[turn].text_at(position) if turn in self._heard else ""
+
+    def latest_words(self, samples: int) -> str:
+        """Those heard within so many samples, and the next word or two, which may have been."""
+        now = self.position
+        return " ".join(heard.text_around(now - samples, now) for heard in self._heard.values())
 
     def play(self, turn: int, pcm: bytes, now: float) -> int | None:
         """Return the position at which it will be heard, unless it had to be dropped."""

@@ -43,5 +43,12 @@ def breaks_off(text: str) -> bool:
     return not ends or any(kind in unicodedata.name(last, "") for kind in _GOES_ON)
 
 
+def asks(text: str) -> bool:
+    """Whether a question ends in the text. Spanish also marks where one begins."""
+    names = (unicodedata.name(mark, "") for mark in set(text) if not mark.isalnum())
+    marked = any(re.search("QUESTION|INTERROBANG", n) and "INVERTED" not in n for n in names)
+    return marked or (";" in text and _GREEK.search(text) is not None)
+
+
 def has_words(text: str) -> bool:
     return any(map(str.isalnum, text))

@@ -131,21 +131,31 @@ class FakeTools:
     def __init__(self, now):
         self.ids, self.effects = CallIds(), Effects(now)
         self.open = {}
+        self.held = set()
+        self.awaits_approval = False
         self.runs = Counter()
         self.heard = []
         self.scheduling = "when_idle"
         self.core = None
 
-    def submit(self, tools, wire_id, name, args, turn_id, refusal=None, *, unprompted=False):
+    def submit(self, tools, wire_id, name, args, turn_id, refusal=None, *, unprompted, held):
         if (id := self.ids.identify(wire_id, name, args)) in self.ids:
             return None
         call = ToolCall(id, name, args, background=name == "background", turn_id=turn_id)
         self.ids.add(call)
         self.open[id] = call, wire_id, refusal
+        if held:
+            self.held.add(id)
         return call
+
+    def release(self, id, refusal):
+        self.held.remove(id)
+        self.open[id] = *self.open[id][:2], refusal
 
     def step(self, id):
         """From pending to running, or from running to its end."""
+        if id in self.held:
+            return
         call, wire_id, refusal = self.open.pop(id)
         if refusal:
             self._finish(replace(call, status=CallStatus.REFUSED, error=refusal), wire_id)
@@ -158,7 +168,7 @@ class FakeTools:
         self.core.settle()
 
     def run(self, id):
-        while id in self.open:
+        while id in self.open and id not in self.held:
             self.step(id)
 
     def answer_again(self, call, wire_id):

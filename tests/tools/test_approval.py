@@ -192,3 +192,46 @@ def test_the_models_arguments_cannot_turn_second_thoughts_into_a_yes():
     assert not is_clear_yes("Okay, let me check first.", letter)
     assert not is_clear_yes("Okay, cancel.", ToolCall("a", "add_note", {"title": "cancel gym"}))
     assert is_clear_yes("Yes, cancel it.", ToolCall("a", "cancel_booking", {}))
+
+
+@on_virtual_time
+async def test_an_approval_waits_until_the_approver_has_decided():
+    async with desk_with(lambda call: sleep(2, True), []) as desk:
+        desk.submit("a", "delete_note")
+        await sleep(1)
+        assert desk.dispatcher.awaits_approval
+        await desk.until("a")
+        assert not desk.dispatcher.awaits_approval
+
+
+@pytest.mark.parametrize(
+    ("said", "seconds", "waits"), [("<noise>", 1, True), ("No.", 1, False), ("", 121, False)]
+)
+@on_virtual_time
+async def test_a_spoken_question_waits_until_it_is_answered_or_expires(said, seconds, waits):
+    async with desk_with(SPOKEN, []) as desk:
+        await desk.call("a", "delete_note")
+        assert desk.dispatcher.awaits_approval
+        desk.dispatcher.hear(2, said)
+        await sleep(seconds)
+        assert desk.dispatcher.awaits_approval == waits
+
+
+@pytest.mark.parametrize(
+    ("then", "status"),
+    [
+        (lambda dispatcher: dispatcher.release("a", None), "completed"),
+        (lambda dispatcher: dispatcher.release("a", "No."), "refused"),
+        (lambda dispatcher: (dispatcher.cancel(["a"]), dispatcher.release("a", None)), "cancelled"),
+    ],
+)
+@on_virtual_time
+async def test_a_held_call_is_neither_approved_nor_run_before_its_release(then, status):
+    asked = []
+    async with desk_with(lambda call: asked.append(call) or True, deleted := []) as desk:
+        desk.dispatcher.submit(desk.tools, "a", "delete_note", {}, 1, held=True)
+        await sleep(5)
+        assert desk.statuses("a") == ["pending"] and not asked
+        then(desk.dispatcher)
+        assert (await desk.until("a")).status == status
+    assert len(deleted) == len(asked) == (status == "completed")

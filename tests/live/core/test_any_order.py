@@ -66,6 +66,8 @@ def check_a_pause_lasts_only_until_its_verdict(shuffle):
         check_every_duck_and_pause_ends(bench.events)
     if shuffle.core.playout.hold:
         assert bench.detector.held and not shuffle.core.quiet
+    else:
+        assert not bench.tools.held & set(bench.tools.open)
     assert not bench.playback or bench.playback.paused == bool(shuffle.core.playout.hold)
 
 

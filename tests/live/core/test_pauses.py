@@ -6,9 +6,11 @@ import pytest
 
 from antiphon.live import Agent, Standby
 from antiphon.live.core.inputs import (
+    CallsCancelled,
     Checkpoint,
     CutOff,
     Ended,
+    FunctionCall,
     Generated,
     Leaving,
     ReplyAudio,
@@ -224,3 +226,48 @@ def test_a_pause_is_no_quiet_moment(raw, heard, ask, happens):
     bench.resume()
     bench.wait(2.5)
     assert bench.core.ended if happens == "ended" else bench.of(happens)
+
+
+def calling_in_a_pause(raw):
+    bench = telling(raw, whole=False, typing_interrupts=True)
+    bench.pause(VOICE)
+    bench.feed(FunctionCall("c", "blocking", {}, 1))
+    bench.wait(1)
+    bench.tools.run("c")
+    assert not bench.tools.runs and phases(bench) == ["ModelSpeaking"]
+    return bench
+
+
+def test_a_call_that_comes_during_a_pause_runs_once_the_reply_resumes(raw):
+    bench = calling_in_a_pause(raw)
+    bench.resume()
+    assert bench.core.phases.phase == "ToolCallPending"
+    bench.tools.run("c")
+    assert bench.wire.of("answer")[0][-1].response == {"output": "<c>"}
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda bench: bench.take_the_turn(),
+        lambda bench: bench.core.mute(),
+        lambda bench: bench.core.send_text("Stop."),
+        lambda bench: bench.core.interrupt(),
+    ],
+    ids=["speech", "mute", "text", "interrupt"],
+)
+def test_a_call_that_comes_during_a_pause_is_refused_once_the_reply_is_cut(raw, cut):
+    bench = calling_in_a_pause(raw)
+    cut(bench)
+    bench.resume()
+    bench.tools.run("c")
+    assert not bench.tools.runs and phases(bench)[:2] == ["ModelSpeaking", "Interrupted"]
+    assert bench.wire.of("answer")[0][-1].response == {"error": "Not run: the user interrupted."}
+
+
+def test_a_held_call_can_be_cancelled(raw):
+    bench = calling_in_a_pause(raw)
+    bench.feed(CallsCancelled(("c",)))
+    bench.resume()
+    assert [event.call.status for event in bench.of("tool_finished")] == ["cancelled"]
+    assert phases(bench) == ["ModelSpeaking"]
