@@ -8,6 +8,9 @@ from .phases import Phase
 from .values import Settings, Tokens, Turn, Usage, Window
 
 RestoreReason: TypeAlias = Literal["noise", "backchannel"]
+InterruptCause: TypeAlias = Literal[
+    "speech", "text", "application", "tool", "guard", "server", "closing"
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +64,8 @@ class Interrupted(Event):
     """A reply was cut. In a raw session, drop whatever of it is still queued."""
 
     type = "interrupted"
+    cause: InterruptCause | None = None
+    """None only in a recording from before causes were kept."""
 
 
 @dataclass(frozen=True, slots=True)

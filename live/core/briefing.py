@@ -35,7 +35,9 @@ class Briefing:
         self._link.retries.input_sent()
         turn.run_under(plan.settings)
         if plan.speech_interrupts if spoken else plan.typing_interrupts:
-            self._replies.overtake()
+            self._replies.overtake(
+                "speech" if spoken else "text" if turn.user_text else "application"
+            )
         self.tell_all(turn.id)
         self._results.take_unspoken()  # the reply to this input can speak of them
 

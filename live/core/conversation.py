@@ -150,7 +150,7 @@ class Conversation:
             plans, link, playout, turns, context, compactor, outbox, completion, continuity
         )
         self._standby = StandbyWatch(
-            report, plans, link, compactor, calls, microphone, completion, continuity
+            report, plans, link, compactor, floor, calls, microphone, completion, continuity
         )
 
     @property
@@ -267,7 +267,7 @@ class Conversation:
     def call_answered(self, answer: Answer) -> None:
         urgent = answer.scheduling == "interrupt" and not self._floor.speaking
         if urgent and self.plans.current.replies_on_request:  # otherwise the server does this
-            self._floor.cut()
+            self._floor.cut("tool")
         self._calls.answered(answer)
 
     def end_after_reply(self, reason: str) -> None:
@@ -327,7 +327,7 @@ class Conversation:
         return self.job
 
     def reset(self) -> None:
-        self._floor.cut()
+        self._floor.cut("application")
         self._continuity.restart("reset")
         self._calls.reset()
         self._end_turns("reset")
@@ -338,7 +338,7 @@ class Conversation:
         self.settle()
 
     def suspend(self) -> None:
-        self._standby.suspend("requested")
+        self._standby.suspend("requested", "application")
         self.settle()
 
     def wake(self) -> None:
@@ -358,6 +358,7 @@ class Conversation:
             self.phases.move(Phase.DISCONNECTING)
         self._continuity.closing()
         self._calls.begin_closing()
+        self._floor.fall_silent("closing")
         self._end_turns("the session ended")
         self._compactor.cancel()
         self.revision += 1

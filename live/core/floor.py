@@ -11,7 +11,14 @@ nothing.
 import math
 from dataclasses import dataclass
 
-from ..events import RestoreReason, SpeechEnded, SpeechStarted, TextSent
+from ..events import (
+    InterruptCause,
+    Interrupted,
+    RestoreReason,
+    SpeechEnded,
+    SpeechStarted,
+    TextSent,
+)
 from ..phases import PhaseMachine
 from .draft import Draft
 from .outbox import Outbox, Prompt
@@ -72,9 +79,9 @@ class Floor:
         plan = self._plans.current
         paused = self._paused_turn() if plan.speech_interrupts else None
         if turn := self._outbox.awaiting_speech() or paused:
-            self.drop_early_reply(turn)
+            self.drop_early_reply(turn, "speech")
         else:
-            turn = self._begin(interrupting=plan.speech_interrupts)
+            turn = self._begin("speech", interrupting=plan.speech_interrupts)
         if not plan.server_detects:
             self.sound_ended()  # if it cut nothing
         self.speaking = turn
@@ -111,7 +118,8 @@ class Floor:
     def prompt(self, prompt: Prompt, *, typed: bool) -> Draft:
         """Ask for a reply. A prompt that is not `typed` is the application's, as a greeting is."""
         self._outbox.check_room(prompt)
-        turn = self._begin(interrupting=self._plans.current.typing_interrupts)
+        cause = "text" if typed else "application"
+        turn = self._begin(cause, interrupting=self._plans.current.typing_interrupts)
         turn.time(speech_ended=self._report.now())
         if typed:
             turn.typed(prompt.text)
@@ -126,46 +134,56 @@ class Floor:
         for turn in self._turns.open:
             if turn is not self.speaking:
                 turn.silence()
-        self.cut()
+        self.cut("application")
 
-    def cut(self) -> None:
+    def cut(self, cause: InterruptCause) -> None:
         """Silence what is playing, and discard the rest of whatever the server is saying."""
         live = self._replies.live
-        self._silence(also=[reply.turn for reply in live if reply.spoke and not reply.is_over])
+        self._silence(cause, also=[r.turn for r in live if r.spoke and not r.is_over])
         for reply in live:
-            self._replies.discard(reply, self._playout.position)
+            self._replies.discard(reply, self._playout.position, cause)
 
-    def drop_early_reply(self, turn: Draft) -> None:
+    def drop_early_reply(self, turn: Draft, cause: InterruptCause) -> None:
         """What has come for this turn is not its answer."""
         self._replies.disown(turn)
         self._turns.withdraw_reply(turn)
-        self.cut()
+        self.cut(cause)
 
-    def stop_playing(self, turn: Draft) -> None:
+    def stop_playing(self, turn: Draft, cause: InterruptCause) -> None:
         """The server has interrupted this turn. A newer one that is playing is left alone."""
         if self._playout.is_playing(turn.id):
-            self._silence(also=[])
+            self._silence(cause, also=[])
+
+    def fall_silent(self, cause: InterruptCause) -> None:
+        """Every turn is about to be ended. The records will say why, and not that they were cut."""
+        playing = [turn for turn in self._turns.open if self._playout.is_playing(turn.id)]
+        for turn in playing:
+            self._report.emit(Interrupted(cause, at=self._report.now(), turn_id=turn.id))
+        if playing:
+            self._playout.announce_cut()
 
     @property
     def _oldest_id(self) -> int | None:
         return self._turns.open[0].id if self._turns.open else None
 
-    def _silence(self, also: list[Draft | None]) -> None:
+    def _silence(self, cause: InterruptCause, also: list[Draft | None]) -> None:
         playout, cut = self._playout, list[Draft]()
         if also or playout.has_unheard:
             cut = [turn for turn in self._turns.open if playout.is_playing(turn.id) or turn in also]
-            self._replies.discard_unheard(playout.position)
+            self._replies.discard_unheard(playout.position, cause)
         # A turn that was cut can speak again, of a tool's result.
         stopped = [turn for turn in cut if playout.is_playing(turn.id) or not turn.interrupted]
-        playout.cut((turn.id for turn in cut), announced=bool(stopped))
+        if stopped:
+            playout.announce_cut()
+        playout.cut(turn.id for turn in cut)
         if cut:
             self._phases.reply_cut()
         for turn in stopped:
-            self._turns.interrupt(turn)
+            self._turns.interrupt(turn, cause)
 
-    def _begin(self, *, interrupting: bool) -> Draft:
+    def _begin(self, cause: InterruptCause, *, interrupting: bool) -> Draft:
         if interrupting:
-            self.cut()
+            self.cut(cause)
         owed = () if interrupting else {reply.turn for reply in self._replies.live}
         for earlier in self._turns.open:
             if not (earlier.overtaken or earlier in owed):

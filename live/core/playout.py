@@ -122,17 +122,17 @@ class Playout:
         if isinstance(self._speaker, AssumedSpeaker):
             self._speaker.finish(played=played)
 
-    def cut(self, turns: Iterable[int] = (), *, announced: bool = False) -> None:
-        """Drop all that is unheard. For these turns, so are words that ran ahead of their audio.
+    def announce_cut(self) -> None:
+        """The application is told of the coming cut by `interrupted`, so it needs no other word."""
+        self._giving_way = False
+        self._end_hold("cut")
 
-        It is `announced` if `interrupted` follows, which then stands for `playback_restored`.
-        """
+    def cut(self, turns: Iterable[int] = ()) -> None:
+        """Drop all that is unheard. For these turns, so are words that ran ahead of their audio."""
         for turn in turns:
             self._heard[turn].cut(self.position)
         self._speaker.cut()
         self._end_hold("cut")
-        if announced:
-            self._giving_way = False
         self.restore(None)
 
     def release(self, turn: int) -> str:

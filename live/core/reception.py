@@ -132,11 +132,11 @@ class Reception:
         turn, now = reply.turn, self._report.now()
         reply.sign_of_life(now)
         if turn and turn.silenced and not reply.discarded:
-            self._replies.discard(reply, self._playout.position)
+            self._replies.discard(reply, self._playout.position, "application")
         if turn and reply.begins_answer():
             self._receipts.answering(turn)
         if turn and reply.discarded and not isinstance(part, FunctionCall):
-            self._turns.mark_interrupted(turn)
+            self._turns.mark_interrupted(turn, reply.discarded)
         if isinstance(part, ReplyAudio):
             at = (
                 self._playout.play(turn.id, part.pcm, now) if turn and not reply.discarded else None
@@ -147,7 +147,7 @@ class Reception:
         elif isinstance(part, FunctionCall):
             reply.add_call()
             self._end_speech(reply)
-            self._calls.request(turn, part, unwanted=reply.discarded)
+            self._calls.request(turn, part, unwanted=bool(reply.discarded))
         else:
             reply.add_text(part.text, aside=part.aside)
             if turn and part.aside:
@@ -168,8 +168,8 @@ class Reception:
         if turn is None:
             return
         if mistaken and not turn.calls:
-            self._floor.drop_early_reply(turn)
-            self._replies.overtake()
+            self._floor.drop_early_reply(turn, "server")
+            self._replies.overtake("server")
             self._replies.expect(turn, optional=reply.optional)
         elif self._floor.hears_noise:
             turn.spare()
@@ -177,9 +177,10 @@ class Reception:
             if cut_short:
                 turn.judge("incomplete", "the server took a noise for speech")
         else:
-            self._floor.stop_playing(turn)
+            cause = reply.discarded or "server"  # which may only be confirming our own cut
+            self._floor.stop_playing(turn, cause)
             if cut_short:
-                self._turns.mark_interrupted(turn)
+                self._turns.mark_interrupted(turn, cause)
 
     def _end(self, reply: Reply, end: Ended) -> None:
         turn, stands = reply.turn, reply.live and not reply.cut_off

@@ -8,6 +8,7 @@ on their way. No reply is ever continued on another connection.
 from collections import deque
 from dataclasses import dataclass
 
+from ..events import InterruptCause
 from .draft import Draft
 from .inputs import ReplyId
 from .link import Link
@@ -34,8 +35,8 @@ class Reply:
     generated: bool = False
     cut_off: bool = False
     """By the server."""
-    discarded: bool = False
-    """Cut here, whether or not the server knows."""
+    discarded: InterruptCause | None = None
+    """Why it was cut here, whether or not the server knows."""
     reaction_due: bool = False
     """A tool's result was sent in the middle of it, and nothing has been said since."""
     hollow: bool | None = None
@@ -110,7 +111,7 @@ class Replies:
 
     def owe(self, turn: Draft, due: Due) -> None:
         if reply := self._unended.get(due.reply):  # the reaction to a result is part of it
-            reply.reaction_due, reply.discarded, reply.last_sign = True, False, self._now()
+            reply.reaction_due, reply.discarded, reply.last_sign = True, None, self._now()
         else:
             self.live.append(reply := Reply(due.reply, turn, self._now(), due.optional))
             self._known[reply.id] = self._unended[reply.id] = reply
@@ -124,9 +125,9 @@ class Replies:
             self.owe(turn, due)
         return due is not None
 
-    def overtake(self) -> None:
+    def overtake(self, cause: InterruptCause) -> None:
         for reply in self.live:
-            reply.live, reply.discarded = False, True
+            reply.live, reply.discarded = False, reply.discarded or cause
         self.live = []
         if wire := self._link.wire:
             wire.overtake()
@@ -142,19 +143,19 @@ class Replies:
             if reply.turn is turn:
                 reply.turn = None
 
-    def discard(self, reply: Reply, position: int) -> None:
+    def discard(self, reply: Reply, position: int, cause: InterruptCause) -> None:
         """The user hears none of it beyond this position, and the server should know that."""
         heard = range(reply.queued.start, min(reply.queued.stop, position))
         news = len(heard) < len(reply.queued) or not (reply.discarded or reply.is_over)
-        reply.discarded, reply.queued = True, heard
+        reply.discarded, reply.queued = reply.discarded or cause, heard
         if news and (wire := self._link.wire):
             wire.cut(reply.id, len(heard))
 
-    def discard_unheard(self, position: int) -> None:
+    def discard_unheard(self, position: int, cause: InterruptCause) -> None:
         """Playback stops here, and a reply may well be over long before it has been heard."""
         for reply in self._known.values():
             if reply.queued and reply.queued.stop > position and (reply.is_over or not reply.live):
-                self.discard(reply, position)
+                self.discard(reply, position, cause)
 
     def end(self, reply: Reply) -> None:
         reply.last_sign = now = self._now()

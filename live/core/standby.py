@@ -7,11 +7,12 @@ so. Suspending ends the open turns and keeps everything else, so waking is an or
 from dataclasses import dataclass
 
 from ..errors import LinkError
-from ..events import Idle
+from ..events import Idle, InterruptCause
 from .calls import Calls
 from .compaction import Compactor
 from .completion import Completion
 from .continuity import Continuity
+from .floor import Floor
 from .link import Link
 from .microphone import Microphone
 from .plan import Plans
@@ -27,6 +28,7 @@ class StandbyWatch:
     _plans: Plans
     _link: Link
     _compactor: Compactor
+    _floor: Floor
     _calls: Calls
     _microphone: Microphone
     _completion: Completion
@@ -69,8 +71,9 @@ class StandbyWatch:
             self.suspend("the link is down")
         return waits
 
-    def suspend(self, reason: str) -> None:
+    def suspend(self, reason: str, cause: InterruptCause = "closing") -> None:
         if not self._link.standing_by:
+            self._floor.fall_silent(cause)
             self._continuity.suspend(reason)
             self._microphone.discard()
             self._completion.complete_all(f"suspended: {reason}")

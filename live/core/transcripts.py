@@ -56,7 +56,7 @@ class Transcripts:
         if self._doubted_start:
             self._start(LONGEST_ACTIVITY)
         elif any(turn.spared for turn in self._turns.open):
-            self._floor.cut()
+            self._floor.cut("speech")
         if self._server_signals:
             self._speech_ends_by = self._report.now() + LONGEST_ACTIVITY
 

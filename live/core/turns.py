@@ -8,7 +8,14 @@ order and once, and whatever is learnt later comes as an amendment.
 from collections import deque
 from collections.abc import Iterable
 
-from ..events import Interrupted, TranscriptWithdrawn, TurnAmended, TurnCompleted, UserTranscript
+from ..events import (
+    InterruptCause,
+    Interrupted,
+    TranscriptWithdrawn,
+    TurnAmended,
+    TurnCompleted,
+    UserTranscript,
+)
 from ..memory import MAX_TURNS
 from ..values import Settings, Turn
 from .draft import Draft
@@ -85,13 +92,13 @@ class Turns:
         turn.forget_reply()
         self._playout.release(turn.id)
 
-    def mark_interrupted(self, turn: Draft) -> None:
+    def mark_interrupted(self, turn: Draft, cause: InterruptCause) -> None:
         if not turn.interrupted and turn.completed_at is None:
-            self.interrupt(turn)
+            self.interrupt(turn, cause)
 
-    def interrupt(self, turn: Draft) -> None:
+    def interrupt(self, turn: Draft, cause: InterruptCause) -> None:
         turn.interrupt()
-        self._report.emit(Interrupted(at=self._report.now(), turn_id=turn.id))
+        self._report.emit(Interrupted(cause, at=self._report.now(), turn_id=turn.id))
 
     def note_first_sound(self) -> None:
         for turn in self.open if self._playout.audible else ():

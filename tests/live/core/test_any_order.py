@@ -36,6 +36,7 @@ def check_the_events_add_up(bench):
         elif event.type in ("speech_started", "speech_ended"):
             speech.append(event.type)
     assert all(a != b for a, b in pairwise([*speech, "speech_started"]))
+    assert all(event.cause for event in bench.of("interrupted"))
     assert [*records.values()] == bench.turns
     assert {id for id, text in (*said.items(), *replied.items()) if text} <= set(records)
     for id, turn in records.items():
