@@ -1,4 +1,4 @@
-"""A storyteller to talk over. Cough, and it only lowers its voice; speak, and it stops.
+"""A storyteller to talk over. Cough or say "mm-hm", and it goes on; speak, and it stops.
 
 Run it with Python, or as `antiphon talk examples/barge_in.py`. No headphones are needed.
 """
@@ -12,6 +12,7 @@ from antiphon.live import (
     Agent,
     Interrupted,
     PlaybackDucked,
+    PlaybackPaused,
     PlaybackRestored,
     TurnCompleted,
     connect,
@@ -29,9 +30,13 @@ async def main() -> None:
             match event:
                 case PlaybackDucked():
                     print("That might be a voice: quieter.")
+                case PlaybackPaused():
+                    print("It is a voice: waiting to hear what it says.")
+                case PlaybackRestored(reason="backchannel"):
+                    print("You are only listening: carrying on.")
                 case PlaybackRestored():
                     print("It was nothing: carrying on.")
-                case Interrupted():
+                case Interrupted(cause="speech"):
                     print("You spoke: stopped.")
                 case TurnCompleted(turn=turn) if turn.interrupted:
                     print("  You heard: ", turn.played_text)

@@ -19,7 +19,7 @@ def figures(story: Story, duration: float) -> Html:
         "Length": _clock(duration).partition(".")[0],
         "Turns": len(turns),
         "Median delay": _seconds(statistics.median(delays)) if delays else "none",
-        "Barge-ins": story.count("cut"),
+        "Interruptions": story.count("cut"),
         "Tool calls": sum(span.lane == "tools" for span in story.spans),
         "Reconnects": story.count("reconnect"),
         "Compactions": story.count("compaction"),
@@ -67,7 +67,9 @@ def _exchange(exchange: Exchange, longest_delay: float) -> Html:
         tag("s", wording.unheard(turn), title="Generated, but not heard")
         if wording.unheard(turn)
         else None,
-        tag("span.badge", "interrupted") if turn.interrupted else None,
+        tag("span.badge", f"interrupted{wording.cause(exchange.cut)}")
+        if turn.interrupted
+        else None,
     )
     remark = wording.shortfall(turn) if exchange.completed else "This turn did not complete."
     words = tag(
@@ -75,6 +77,7 @@ def _exchange(exchange: Exchange, longest_delay: float) -> Html:
         _line("user", "User", turn.user_text) if turn.user_text else None,
         *(_call(call, span) for call, span in exchange.calls.values()),
         _line("model", "Model", reply) if turn.text or turn.interrupted else None,
+        _line("pauses", "Paused", ", ".join(exchange.pauses)) if exchange.pauses else None,
         _line("remark", "", remark) if remark else None,
     )
     measures = tag(

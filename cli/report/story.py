@@ -18,6 +18,7 @@ from ...live import (
     ModelTranscript,
     PhaseChanged,
     PlaybackDucked,
+    PlaybackPaused,
     PlaybackRestored,
     Problem,
     Reconnected,
@@ -64,6 +65,9 @@ class Exchange:
     turn: Turn
     completed: bool = False
     context_tokens: int = 0
+    cut: Interrupted | None = None
+    pauses: list[str] = field(default_factory=list[str])
+    """Those after which the reply went on."""
     user_pieces: list[str] = field(default_factory=list[str])
     """Like `model_pieces`, all that is known of a turn that a crash left without its record."""
     model_pieces: list[str] = field(default_factory=list[str])
@@ -118,11 +122,21 @@ class Story:
                 self._mark(event, "mic", "typed", "Typed", text)
             case PlaybackDucked():
                 self._begin("duck", event, "played", "duck", "Ducked")
+            case PlaybackPaused():
+                self._end("duck", event)
+                self._begin("pause", event, "played", "pause", "Paused")
             case PlaybackRestored():
+                if span := self._end("duck", event):
+                    span.label += wording.verdict(event)
+                if span := self._end("pause", event):
+                    span.label += wording.verdict(event)
+                    if exchange := self.exchanges.get(span.turn_id or 0):
+                        exchange.pauses.append(wording.pause(span.start, event))
+            case Interrupted(cause):
                 self._end("duck", event)
-            case Interrupted():
-                self._end("duck", event)
-                self._mark(event, "played", "cut", "Barge-in")
+                self._end("pause", event)
+                kind = "closing" if cause == "closing" else "cut"
+                self._mark(event, "played", kind, f"Interrupted{wording.cause(event)}")
             case Reconnecting(reason):
                 self._end("suspended", event)
                 if "link" not in self._open:
@@ -155,6 +169,8 @@ class Story:
                 exchange = self._exchange(turn.id, event)
                 exchange.turn, exchange.completed = turn, True
                 exchange.context_tokens = exchange.context_tokens or self.usage.context_tokens
+            case Interrupted(turn_id=int(turn_id)):
+                self._exchange(turn_id, event).cut = event
             case UsageUpdated(usage):
                 self.usage = usage
             case ToolRequested(call) | ToolStarted(call) | ToolFinished(call) | ToolAmended(call):

@@ -11,7 +11,7 @@ const COLOURS = {
   ToolCallPending: "tool", ToolCallExecuting: "tool", pending: "tool", executing: "tool", completed: "tool",
   Interrupted: "cut", cut: "cut", problem: "cut", failed: "cut", refused: "cut", timed_out: "cut",
   Disconnected: "duck", Connecting: "duck", SetupSent: "duck", reconnect: "duck", duck: "duck",
-  compaction: "user",
+  compaction: "user", pause: "pause",
 };
 
 function clock(seconds, decimals = 1) {
@@ -129,9 +129,10 @@ class Timeline {
     const width = Math.min(pen.x(span.end), pen.width) - x;
     const top = lane.top + span.row * lane.rowHeight;
     const room = (next ? pen.x(next.start) : pen.width) - x;
-    if (span.kind === "duck") {
+    if (span.kind === "duck" || span.kind === "pause") {
       pen.box(colour, x, top + CAPTION, Math.max(width, 1), lane.height - CAPTION, 0.35);
-    } else if (span.kind === "cut") {
+      if (span.kind === "pause") pen.text("ink", span.label, x + 5, top + CAPTION + 11, width - 8);
+    } else if (span.kind === "cut" || span.kind === "closing") {
       pen.box(colour, x - 1, top, this.length > 600 ? 1 : 2, lane.height);
     } else if (lane.waves) {
       pen.box(colour, x, top, Math.max(width, 2), CAPTION, width > 4 ? 0.16 : 0.6);

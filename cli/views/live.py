@@ -167,8 +167,8 @@ class LiveView(App[None]):
         self._show_question()
         if session := self._conversation.session:
             microphone, speaker = session.levels
-            self._microphone.show_level(microphone, muted=session.muted)
-            self._speaker.show_level(speaker)
+            self._microphone.show_level(microphone, off="muted" if session.muted else "")
+            self._speaker.show_level(speaker, off="paused" if self._transcript.pause else "")
             self._fullness.show(share := session.usage.context_share, f"{share:.0%}")
 
     def _show(self, event: Event) -> None:

@@ -9,8 +9,11 @@ from rich.console import Console
 from ...live import (
     Closed,
     Event,
+    Interrupted,
     ModelTranscript,
     PhaseChanged,
+    PlaybackPaused,
+    PlaybackRestored,
     TextSent,
     ToolFinished,
     ToolStarted,
@@ -41,6 +44,8 @@ class PlainView:
         self._speaker: tuple[str, int | None] | None = None
         """Whose line is still open, and in which turn."""
         self._column = 0
+        self._paused_at: float | None = None
+        self._cuts: dict[int | None, Interrupted] = {}
 
     def show(self, event: Event) -> None:
         match event:
@@ -59,11 +64,21 @@ class PlainView:
                 self._line(event, "Tool", f"{wording.signature(call)} → {wording.outcome(call)}")
             case PhaseChanged() if self._timeline:
                 self._line(event, "", f"· {event.phase}", "dim")
+            case PlaybackPaused():
+                self._paused_at = event.at
+                if self._timeline:
+                    self._line(event, "", "· paused", "dim")
+            case PlaybackRestored() if self._paused_at is not None:
+                pause, self._paused_at = wording.pause(self._paused_at, event), None
+                self._line(event, "", f"Paused {pause}, and went on.", "dim")
+            case Interrupted():
+                self._paused_at, self._cuts[event.turn_id] = None, event
             case TurnCompleted(turn=turn):
+                cause = wording.cause(self._cuts.pop(turn.id, None))
                 if turn.interrupted and turn.text:
                     heard = turn.played_text.strip()
-                    cut = f"Interrupted after “{heard}”" if heard else "Interrupted before a word."
-                    self._line(event, "", cut, "yellow")
+                    when = f"after “{heard}”" if heard else "before a word."
+                    self._line(event, "", f"Interrupted{cause} {when}", "yellow")
                 elif shortfall := wording.shortfall(turn):
                     self._line(event, "", shortfall, "yellow")
                 elif self._speaker and self._speaker[1] == turn.id:

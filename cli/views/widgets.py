@@ -11,7 +11,10 @@ from textual.widgets import Static
 
 from ...live import (
     Event,
+    Interrupted,
     ModelTranscript,
+    PlaybackPaused,
+    PlaybackRestored,
     TextSent,
     ToolAmended,
     ToolFinished,
@@ -52,9 +55,10 @@ class Meter(Widget):
             self.share, self.caption = share, caption
             self.refresh()
 
-    def show_level(self, rms: float, *, muted: bool = False) -> None:
-        if muted:
-            self.show(0, "muted")
+    def show_level(self, rms: float, *, off: str = "") -> None:
+        """`off` says why there is no sound to measure."""
+        if off:
+            self.show(0, off)
         else:
             # In decibels, and slow to fall, or the eye would see only flicker.
             level = 1 - 20 * math.log10(max(rms, 1e-9)) / _FLOOR_DB
@@ -68,7 +72,7 @@ class Meter(Widget):
             (label, "dim"),
             ("━" * filled, self._colour),
             ("━" * (width - filled), "$foreground 15%"),
-            (caption, "bold $warning" if self.caption == "muted" else ""),
+            (caption, "bold $warning" if self.caption in ("muted", "paused") else ""),
         )
 
 
@@ -91,14 +95,23 @@ class Exchange(VerticalGroup):
         super().__init__()
         self.turn = Turn(id=turn_id)
         self._user, self._tools, self._agent = Row("You"), Row("Tool"), Row("Agent")
+        self.cut: Interrupted | None = None
+        self._pauses: list[str] = []
+        self._paused = Row("Paused")
+        self._paused.display = False
 
     def compose(self) -> ComposeResult:
-        yield from (self._user, self._tools, self._agent)
+        yield from (self._user, self._tools, self._agent, self._paused)
+
+    def add_pause(self, words: str) -> None:
+        self._pauses.append(words)
+        self._paused.show(Content(", ".join(self._pauses)))
 
     def show(self, turn: Turn) -> None:
         self.turn = turn
         unheard = wording.unheard(turn).lstrip()
-        remark = "interrupted" if turn.interrupted and turn.text else wording.shortfall(turn)
+        interrupted = f"interrupted{wording.cause(self.cut)}"
+        remark = interrupted if turn.interrupted and turn.text else wording.shortfall(turn)
         reply = Content.assemble(
             printable(turn.text.removesuffix(unheard).lstrip()),
             (printable(unheard), "dim italic strike"),
@@ -157,6 +170,8 @@ class Transcript(VerticalScroll):
     def __init__(self) -> None:
         super().__init__()
         self._entries: dict[object, Widget] = {}
+        self.pause: PlaybackPaused | None = None
+        """The one that is in force."""
 
     def note(self, text: str) -> None:
         self._add(object(), Static(Content(printable(text)), classes="note"))
@@ -179,6 +194,17 @@ class Transcript(VerticalScroll):
                 shown = self._exchange(event.turn_id)
                 calls = {call.id: call for call in (*shown.turn.tool_calls, event.call)}
                 shown.show(replace(shown.turn, tool_calls=tuple(calls.values())))
+            case PlaybackPaused():
+                self.pause = event
+            case PlaybackRestored() if self.pause:
+                if isinstance(shown := self._entries.get(self.pause.turn_id), Exchange):
+                    shown.add_pause(wording.pause(self.pause.at, event))
+                self.pause = None
+            case Interrupted():
+                self.pause = None
+                shown = self._exchange(event.turn_id)
+                shown.cut = event
+                shown.show(shown.turn)
             case TurnCompleted() | TurnAmended():
                 self._exchange(event.turn.id).show(event.turn)
             case _:

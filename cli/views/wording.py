@@ -6,6 +6,8 @@ import unicodedata
 from ...live import (
     CompactionCompleted,
     Event,
+    Interrupted,
+    PlaybackRestored,
     Problem,
     Reconnected,
     Reconnecting,
@@ -17,6 +19,15 @@ from ...tools import CallStatus, ToolCall
 
 _RESULT_WIDTH = 200
 _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
+_CAUSES = {
+    "speech": "by speech",
+    "text": "by a typed turn",
+    "application": "on request",
+    "tool": "by a tool's result",
+    "guard": "by a guard",
+    "server": "by the server",
+    "closing": "by closing",
+}
 
 
 def signature(call: ToolCall) -> str:
@@ -43,6 +54,20 @@ def outcome(call: ToolCall) -> str:
 
 def unheard(turn: Turn) -> str:
     return turn.text.removeprefix(turn.played_text) if turn.interrupted else ""
+
+
+def cause(cut: Interrupted | None) -> str:
+    """To go after "interrupted". An older recording has none."""
+    return f" {_CAUSES[cut.cause]}" if cut and cut.cause else ""
+
+
+def verdict(end: PlaybackRestored) -> str:
+    """To go after "paused" or "ducked"."""
+    return f" for a {end.reason}" if end.reason else ""
+
+
+def pause(start: float, end: PlaybackRestored) -> str:
+    return f"{end.at - start:.1f} s{verdict(end)}"
 
 
 def shortfall(turn: Turn) -> str | None:

@@ -10,7 +10,18 @@ from antiphon.audio import FileAudio
 from antiphon.cli.conversation import Conversation
 from antiphon.cli.views import widgets
 from antiphon.cli.views.live import LiveView
-from antiphon.live import Agent, TranscriptWithdrawn, Turn, TurnCompleted, UserTranscript, connect
+from antiphon.live import (
+    Agent,
+    Interrupted,
+    ModelTranscript,
+    PlaybackPaused,
+    PlaybackRestored,
+    TranscriptWithdrawn,
+    Turn,
+    TurnCompleted,
+    UserTranscript,
+    connect,
+)
 from antiphon.tools import tool
 from support.command import write_wav
 from support.speech import speech
@@ -119,6 +130,21 @@ async def test_the_unheard_part_of_a_cut_reply_is_struck_through(scripted_server
         turn = screen.conversation.session.turns[0]
         struck = " ".join(s.text for strip in screen.strips for s in strip if s.style.strike)
         assert struck.split() == turn.text.removeprefix(turn.played_text).split() != []
+
+
+async def test_a_pause_is_shown_while_it_lasts_and_then_with_its_verdict(scripted_server):
+    async with live_view(scripted_server) as screen:
+        tell = screen.conversation.on_event
+        tell(ModelTranscript("One two three", at=0, turn_id=1))
+        tell(PlaybackPaused(at=1, turn_id=1))
+        await screen.shows("━ paused")
+        tell(PlaybackRestored("backchannel", at=1.8, turn_id=1))
+        await screen.shows("Paused  0.8 s for a backchannel")
+        await screen.until(lambda: "━ paused" not in screen.text)
+        tell(Interrupted("speech", at=3, turn_id=1))
+        turn = Turn(id=1, text="One two three", played_text="One", interrupted=True)
+        tell(TurnCompleted(turn, at=3, turn_id=1))
+        await screen.shows("One two three interrupted by speech")
 
 
 async def test_words_that_are_withdrawn_leave_the_screen(scripted_server):

@@ -16,7 +16,7 @@ from antiphon.cli.main import main
 from antiphon.cli.report import log, sound, write_report
 from antiphon.live import events
 from antiphon.live.recording.files import Files
-from support.recorded import CUT_AT, HEARD, REPLY_AT, write_recording
+from support.recorded import CUT_AT, HEARD, PAUSE_AT, REPLY_AT, write_recording
 from support.speech import RATE, WORDS, pcm, speech
 from support.stored import HOSTILE
 
@@ -66,7 +66,8 @@ def folder(original, tmp_path):
 def test_the_page_tells_what_happened_and_when(folder):
     page = Page(folder)
     assert page.spans("ModelSpeaking") == [(REPLY_AT, CUT_AT)]
-    assert page.spans("duck") == [(CUT_AT - 0.2, CUT_AT)]
+    assert page.spans("duck") == [(PAUSE_AT - 0.25, PAUSE_AT), (CUT_AT - 0.2, CUT_AT)]
+    assert page.spans("pause") == [(PAUSE_AT, PAUSE_AT + 0.75)]
     assert page.spans("cut") == [(CUT_AT, CUT_AT)]
     assert page.spans("completed") == [(4.2, 4.6)]
     assert page.spans("compaction") == [(16, 17)]
@@ -75,6 +76,28 @@ def test_the_page_tells_what_happened_and_when(folder):
     stages = [page.text_of(tag="i", **{"class": name})[-1] for name in ("detect", "model", "play")]
     assert stages == ["500 ms", "900 ms", "100 ms"]
     assert page.text_of(tag="s") == [WORDS["reply"].removeprefix(HEARD).strip()]
+    assert page.text_of(**{"class": "note"}) == []
+
+
+def test_a_pause_has_its_verdict_and_an_interruption_its_cause(folder):
+    page = Page(folder)
+    labels = {span["kind"]: span["label"] for span in page.data["spans"]}
+    assert (labels["pause"], labels["cut"]) == ("Paused for a backchannel", "Interrupted by speech")
+    assert page.text_of(**{"class": "badge"}) == ["interrupted by speech"]
+    assert "0.8 s for a backchannel" in page.text_of(tag="div")
+
+
+def test_events_from_before_verdicts_and_causes_are_given_none(folder):
+    lines = (folder / "events.jsonl").read_text().splitlines()
+    older = [json.loads(line) for line in lines if "playback_paused" not in line]
+    for event in older:
+        if event["type"] in ("interrupted", "playback_restored"):
+            del event["cause" if event["type"] == "interrupted" else "reason"]
+    (folder / "events.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in older))
+    page = Page(folder)
+    labels = [span["label"] for span in page.data["spans"] if span["kind"] in ("duck", "cut")]
+    assert labels == ["Ducked", "Ducked", "Interrupted"]
+    assert page.text_of(**{"class": "badge"}) == ["interrupted"]
     assert page.text_of(**{"class": "note"}) == []
 
 

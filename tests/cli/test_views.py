@@ -1,16 +1,22 @@
 """The plain view, and what passes between a conversation and any view."""
 
 import io
+import json
 import threading
 
 from antiphon.cli import conversation as conversation_module
 from antiphon.cli.conversation import Conversation, Question
 from antiphon.cli.terminal import printable
+from antiphon.cli.views.json_lines import JsonView
 from antiphon.cli.views.plain import PlainView
 from antiphon.live import (
     Closed,
     Idle,
+    Interrupted,
     ModelTranscript,
+    PlaybackDucked,
+    PlaybackPaused,
+    PlaybackRestored,
     TranscriptWithdrawn,
     Turn,
     TurnCompleted,
@@ -45,6 +51,33 @@ def test_words_that_are_heard_again_do_not_join_the_first_ones():
 def test_a_cut_reply_says_how_much_was_heard():
     turn = Turn(id=1, text="One two three", played_text="One", interrupted=True)
     assert shown(TurnCompleted(turn, at=0)).strip() == "Interrupted after “One”"
+
+
+GIVING_WAY = [
+    *(PlaybackDucked(at=0), PlaybackRestored("noise", at=0.5)),
+    *(PlaybackPaused(at=1), PlaybackRestored("backchannel", at=1.8)),
+    *(PlaybackPaused(at=3), Interrupted("text", at=3.5, turn_id=1)),
+    *(PlaybackDucked(at=4), PlaybackRestored("noise", at=4.5)),
+]
+
+
+def test_a_pause_says_its_verdict_and_a_cut_its_cause():
+    turn = Turn(id=1, text="One two three", played_text="One", interrupted=True)
+    assert [
+        line.strip() for line in shown(*GIVING_WAY, TurnCompleted(turn, at=5)).splitlines()
+    ] == [
+        "Paused 0.8 s for a backchannel, and went on.",
+        "Interrupted by a typed turn after “One”",
+    ]
+
+
+def test_json_has_the_verdict_and_the_cause():
+    view = JsonView(out := io.StringIO())
+    for event in GIVING_WAY[3:6]:
+        view.show(event)
+    restored, paused, cut = map(json.loads, out.getvalue().splitlines())
+    assert restored["reason"] == "backchannel"
+    assert (paused["type"], cut["cause"]) == ("playback_paused", "text")
 
 
 def test_a_turn_with_no_reply_says_why():

@@ -1,7 +1,7 @@
 """A recording of any length, written at once, in which everything happens at a known moment.
 
-Each round of 20 s is a question, a tool call and a reply that the user cuts, then a compaction
-and a reconnect. The microphone has room noise, and an echo that the clean track lacks.
+Each round of 20 s is a question, a tool call and a reply that the user pauses and cuts, then a
+compaction and a reconnect. The microphone has room noise, and an echo that the clean track lacks.
 """
 
 from dataclasses import replace
@@ -17,7 +17,7 @@ from support.stored import TOKENS, TURN, USAGE
 ROUND = 20
 OFFSET = 0.5
 """The sound begins this long after the events' clock."""
-QUESTION_AT, REPLY_AT, CUT_AT = 1.0, 5.0, 13.0
+QUESTION_AT, REPLY_AT, PAUSE_AT, CUT_AT = 1.0, 5.0, 9.0, 13.0
 HEARD = WORDS["reply"].partition(" You will")[0]
 
 
@@ -74,8 +74,11 @@ def _round(turn_id, start, words):
         *[(4.9, events.ModelAudio, bytes(1920))] * 250,
         *[(4.9, events.ModelTranscript, f"{word} ") for word in WORDS["reply"].split()],
         (REPLY_AT, events.PhaseChanged, Phase.MODEL_SPEAKING, Phase.ACTIVE),
+        (PAUSE_AT - 0.25, events.PlaybackDucked),
+        (PAUSE_AT, events.PlaybackPaused),
+        (PAUSE_AT + 0.75, events.PlaybackRestored, "backchannel"),
         (CUT_AT - 0.2, events.PlaybackDucked),
-        (CUT_AT, events.Interrupted),
+        (CUT_AT, events.Interrupted, "speech"),
         (CUT_AT, events.PhaseChanged, Phase.INTERRUPTED, Phase.MODEL_SPEAKING),
         (CUT_AT, events.PhaseChanged, Phase.ACTIVE, Phase.INTERRUPTED),
         (13.1, events.UsageUpdated, USAGE),
