@@ -1,11 +1,16 @@
 """What a session tells the application."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 from ..tools.call import ToolCall
 from .phases import Phase
 from .values import Settings, Tokens, Turn, Usage, Window
+
+RestoreReason: TypeAlias = Literal["noise", "backchannel"]
+InterruptCause: TypeAlias = Literal[
+    "speech", "text", "application", "tool", "guard", "server", "closing"
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,8 +44,19 @@ class PlaybackDucked(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class PlaybackPaused(Event):
+    """The reply is silent while a sound is judged. In a raw session, hold what is queued."""
+
+    type = "playback_paused"
+
+
+@dataclass(frozen=True, slots=True)
 class PlaybackRestored(Event):
+    """A duck or a pause is over, and no reply was cut."""
+
     type = "playback_restored"
+    reason: RestoreReason | None = None
+    """What the sound was. None if there was no verdict, or it was speech with no reply to stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +64,8 @@ class Interrupted(Event):
     """A reply was cut. In a raw session, drop whatever of it is still queued."""
 
     type = "interrupted"
+    cause: InterruptCause | None = None
+    """None only in a recording from before causes were kept."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,7 @@ from .checkpoints import Checkpoints
 from .compaction import Compactor, SummaryJob
 from .completion import Completion
 from .continuity import Continuity
+from .expectation import Expectation
 from .floor import Floor
 from .history import History
 from .link import Attempt, Link
@@ -113,12 +114,13 @@ class Conversation:
         )
 
         # The model's side.
-        self._calls = calls = Calls(report, plans, turns, results, context, tools)
+        self._calls = calls = Calls(report, plans, playout, turns, results, context, tools)
         calls.remember(memory)
         receipts = Receipts(link, context, outbox, calls, microphone)
         self._reception = Reception(
             report, plans, playout, turns, replies, results, meter, floor, calls, receipts
         )
+        self._expectation = Expectation(playout, replies, calls, tools)
         self._completion = completion = Completion(
             report, link, playout, turns, replies, results, context, compactor, outbox, floor
         )
@@ -148,7 +150,7 @@ class Conversation:
             plans, link, playout, turns, context, compactor, outbox, completion, continuity
         )
         self._standby = StandbyWatch(
-            report, plans, link, compactor, calls, microphone, completion, continuity
+            report, plans, link, compactor, floor, calls, microphone, completion, continuity
         )
 
     @property
@@ -158,6 +160,11 @@ class Conversation:
     @property
     def quiet(self) -> bool:
         return self._completion.quiet
+
+    @property
+    def answer_expected(self) -> bool:
+        """Whether a mere "yes" or "mm-hm" would now be an answer, and so take the turn."""
+        return self._expectation.answer_expected
 
     @property
     def attempt(self) -> Attempt | None:
@@ -260,7 +267,7 @@ class Conversation:
     def call_answered(self, answer: Answer) -> None:
         urgent = answer.scheduling == "interrupt" and not self._floor.speaking
         if urgent and self.plans.current.replies_on_request:  # otherwise the server does this
-            self._floor.cut()
+            self._floor.cut("tool")
         self._calls.answered(answer)
 
     def end_after_reply(self, reason: str) -> None:
@@ -320,7 +327,7 @@ class Conversation:
         return self.job
 
     def reset(self) -> None:
-        self._floor.cut()
+        self._floor.cut("application")
         self._continuity.restart("reset")
         self._calls.reset()
         self._end_turns("reset")
@@ -331,7 +338,7 @@ class Conversation:
         self.settle()
 
     def suspend(self) -> None:
-        self._standby.suspend("requested")
+        self._standby.suspend("requested", "application")
         self.settle()
 
     def wake(self) -> None:
@@ -351,6 +358,7 @@ class Conversation:
             self.phases.move(Phase.DISCONNECTING)
         self._continuity.closing()
         self._calls.begin_closing()
+        self._floor.fall_silent("closing")
         self._end_turns("the session ended")
         self._compactor.cancel()
         self.revision += 1
@@ -397,6 +405,7 @@ class Conversation:
 
     def _settle_turns(self) -> None:
         self.turns.note_first_sound()
+        self._calls.release_held()
         self._show_phase()
         if completed := self._completion.complete_ready():
             self._standby.busy()
@@ -410,7 +419,7 @@ class Conversation:
             self.link.wake()
         self._changes.make_if_due()
         busy = self._floor.speaking or self._replies.live or self._calls.blocking
-        if self.link.takes_input and not busy:
+        if self.link.takes_input and not (busy or self.playout.hold):
             self._outbox.use_lull()
             self._recovery.leave_if_quiet()
 
