@@ -14,6 +14,9 @@ def listen(
     played: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What the speaker played meanwhile.")
     ] = None,
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="As an agent's language. English by default.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON event a line.")] = False,
 ) -> None:
     """Show what the client would decide on a recording."""
@@ -22,9 +25,10 @@ def listen(
     if mic.is_dir():
         mic, played = mic / "mic.wav", played or mic / "played.wav"
     nothing = True
-    for event in review(mic, played):
-        nothing = False
-        line = f"{event['at']:8.2f} s  {event['type']}  {event.get('message', '')}".rstrip()
+    for event in review(mic, played, language=language):
+        nothing = nothing and event["type"] == "problem"
+        detail = event.get("message") or event.get("reason", "")
+        line = f"{event['at']:8.2f} s  {event['type']}  {detail}".rstrip()
         print(json.dumps(event) if as_json else line, flush=True)
     if nothing:
         typer.echo("No speech was heard.", err=True)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Only a test marked `real` may have the turn models, which every other would have to download.
+os.environ["ANTIPHON_TURN_MODELS"] = "off"
 # NumPy's idle threads spin, on cores that other tests need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Without bytecode, every worker and every child process compiles the package again.
@@ -27,11 +29,13 @@ CREDENTIALS = (
 
 
 @pytest.fixture(autouse=True)
-def private_environment(monkeypatch, tmp_path):
+def private_environment(monkeypatch, tmp_path, request):
     """No test sees a contributor's credentials or writes to their store."""
     for name in CREDENTIALS:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    if request.node.get_closest_marker("real"):
+        monkeypatch.delenv("ANTIPHON_TURN_MODELS")
 
 
 @pytest.fixture(scope="session")

@@ -14,9 +14,9 @@ from ..audio.samples import MIC_RATE, Samples, from_pcm16
 from ..models import sources, whisper
 from ..models.silero import VoiceScores
 from ..models.smart_turn import SmartTurn
-from .questions import Ending, HaveTheyFinished, Meaning, Question, Verdict, WhatWasThat
+from .questions import Ending, Meaning, Question, Verdict, WhatWasThat
 from .settings import TurnModels
-from .words import ENGLISH, Words, ends_with, has_any, has_only, primary
+from .words import Words, ends_with, has_any, has_only, primary
 
 SOUND_TAG = re.compile(r"[\[(*♪][^\])*♪]*[\])*♪]?")
 """Whisper's name for a sound that is no word, perhaps cut short."""
@@ -31,15 +31,6 @@ class Files(NamedTuple):
     whisper: Path
 
 
-def fetch(models: TurnModels) -> Files:
-    """The first time, this downloads and converts. It contacts no host after that."""
-    return Files(
-        Path(models.smart_turn) if models.smart_turn else sources.SMART_TURN.fetch(),
-        Path(models.silero) if models.silero else sources.SILERO.fetch(),
-        whisper.asset(models.whisper).install(),
-    )
-
-
 class Judge:
     """Keeps nothing from one question to the next, so `callers` threads may use it at once."""
 
@@ -47,9 +38,16 @@ class Judge:
         self._silero = files.silero.resolve(strict=True)
         self._smart_turn = SmartTurn(files.smart_turn.resolve(strict=True))
         self._whisper = whisper.Whisper(files.whisper, threads=1, callers=callers)
-        # A wrong file shows now, and the first real question is not the slow first run.
-        self._voice(np.zeros(MIC_RATE, np.float32))
-        self.answer(HaveTheyFinished(bytes(MIC_RATE), ENGLISH))
+        self._voice(np.zeros(MIC_RATE // 10, np.float32))  # loads it
+
+    @staticmethod
+    def fetch(models: TurnModels) -> Files:
+        """The first time, this downloads and converts. It contacts no host after that."""
+        return Files(
+            Path(models.smart_turn) if models.smart_turn else sources.SMART_TURN.fetch(),
+            Path(models.silero) if models.silero else sources.SILERO.fetch(),
+            whisper.asset(models.whisper).install(),
+        )
 
     def answer(self, question: Question) -> Verdict:
         sound = _levelled(from_pcm16(question.pcm))

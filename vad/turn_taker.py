@@ -53,7 +53,7 @@ class TurnTaker:
             return self._wait(state, pcm, moment, shut=shut)
         if isinstance(state, Overlap):
             return self._overlap(state, pcm, moment, shut=shut)
-        ask = moment.judged and partial(self._ask_if_finished, moment.judged)
+        ask = partial(self._ask_if_finished, moment.judged)
         return self._go_on(state.extend(pcm, voice=voice.continuing and not shut, ask=ask))
 
     def judged(self, verdict: Verdict | None) -> list[Cue]:
@@ -102,7 +102,7 @@ class TurnTaker:
     def _judge(self, onset: Onset, moment: Moment, *, voiced: bool) -> bool:
         """Hand the sound to the judge, if there is one that knows the language."""
         situation = moment.judged
-        words = situation and words_for(situation.language, self._settings.words)
+        words = words_for(situation.language, self._settings.words) if situation else None
         if not (situation and words) or (not voiced and self._is_echo()):
             return False
         answers = situation.answer_expected or not moment.model_speaking
@@ -138,7 +138,7 @@ class TurnTaker:
             self._state = Onset()
         return cues
 
-    def _ask_if_finished(self, situation: Situation, pcm: bytes) -> HaveTheyFinished | None:
-        if primary(situation.language) not in KNOWN_TUNES.split():
+    def _ask_if_finished(self, situation: Situation | None, pcm: bytes) -> HaveTheyFinished | None:
+        if situation is None or primary(situation.language) not in KNOWN_TUNES.split():
             return None
         return HaveTheyFinished(pcm, words_for(situation.language, self._settings.words))

@@ -35,7 +35,7 @@ class Utterance:
         self._asked = False  # In this silence.
         self._wait = settings.silence
 
-    def extend(self, pcm: bytes, *, voice: bool, ask: Asker | None) -> list[Cue]:
+    def extend(self, pcm: bytes, *, voice: bool, ask: Asker) -> list[Cue]:
         """Take the next frame. The last cue is `SpeechEnd` if that ended the utterance."""
         self._latest.append(pcm)
         self._length += 1
@@ -43,7 +43,7 @@ class Utterance:
         if voice:
             self.question, self._asked, self._wait = None, False, self._settings.silence
         elif self._quiet >= ASK_AFTER and not self._asked:
-            self.question, self._asked = ask and ask(b"".join(self._latest)), True
+            self.question, self._asked = ask(b"".join(self._latest)), True
         elif self._quiet >= DEADLINE and self._silence >= self._wait:
             self.question = None
         if end := self._end():

@@ -1,6 +1,6 @@
-"""Barge-in on real speech and noise, in simulated rooms and on real echo recordings.
+"""Barge-in and turn-taking on real speech and noise, in simulated rooms and on real echo.
 
-    python benchmarks/barge_in [--part tuning] [--seed N] [--play-on] [--silero] [SECTION ...]
+    python benchmarks/barge_in [--part tuning] [--seed N] [SECTION ...]
 
 The recordings are read from ANTIPHON_TEST_DATA. The exit status is 1 if a target is missed.
 """
@@ -15,14 +15,18 @@ from statistics import median
 
 import numpy as np
 import scenes
+import turns
 from baseline import PlainWebRtc
 from corpus import PARTS, RATE, Corpus
+from figures import first_after, milliseconds, share
+from judged import Judged
 from pywebrtc_audio import EchoCanceller
 from room import BLOCK, Call, Room
 
 from antiphon.vad import ClientDetection, Silero
 from antiphon.vad.cues import Duck, SpeechStart
 from antiphon.vad.listener import Listener
+from antiphon.vad.shared_judge import judge_for
 
 
 class Bench:
@@ -133,51 +137,55 @@ class Bench:
 SECTIONS = ("echo", "barge_in", "noise", "idle", "recordings", "cpu", "late_echo")
 
 
-def first_after(onset, times):
-    return min((at - onset for at in times if at > onset), default=math.inf)
-
-
-def share(outcomes):
-    return f"{np.mean(outcomes):.1%} ({sum(outcomes)}/{len(outcomes)})"
-
-
 def within_a_second(delays, targeted=True):
     outcomes = [delay <= 1 for delay in delays]
     return share(outcomes), np.mean(outcomes) >= 0.95 if targeted else None
 
 
-def milliseconds(delays):
-    return f"{median(delays) * 1000:.0f} ms" if median(delays) < math.inf else "never"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    every_section = (*SECTIONS, *turns.SECTIONS)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(every_section))
     parser.add_argument("--part", choices=PARTS, default="held-out")
     parser.add_argument("--seed", type=int, default=0, help="for other rooms and timings")
     parser.add_argument("--play-on", action="store_true", help="never duck or cut the reply")
     parser.add_argument("--silero", action="store_true", help="confirm with Silero")
+    parser.add_argument("--instant", action="store_true", help="the models take no time")
     options = parser.parse_args()
-    if unknown := set(options.sections) - set(SECTIONS):
+    if unknown := set(options.sections) - set(every_section):
         parser.error(f"no such section: {', '.join(unknown)}")
     data = Path(os.environ.get("ANTIPHON_TEST_DATA", Path(__file__).parents[3] / "shared"))
     if not (data / "audio").is_dir():
         parser.error("the recordings are absent: set ANTIPHON_TEST_DATA")
     corpus = Corpus(data / "audio", options.part)
     settings = ClientDetection(detector=Silero if options.silero else None)
-    listeners = (lambda: Listener(settings, echo_cancellation=True), PlainWebRtc)
 
-    print(f"{'':48}{'Antiphon':20}{'Target':8}Plain webrtcvad")
+    def base():
+        return Listener(settings, echo_cancellation=True)
+
+    def judged():
+        judge = judge_for(ClientDetection(models=True)).loaded.result()
+        if isinstance(judge, Exception):
+            raise judge
+        return Judged(base(), judge, instant=options.instant)
+
     missed = False
-    for section in options.sections or SECTIONS:
-        seed = PARTS.index(options.part), SECTIONS.index(section), options.seed
-        ours, plain = (
-            getattr(Bench(corpus, seed, make, not options.play_on), section)() for make in listeners
-        )
-        for (measure, figure, met), (_, baseline, _) in zip(ours, plain, strict=True):
-            verdict = "" if met is None else "met" if met else "MISSED"
-            missed |= verdict == "MISSED"
-            print(f"{measure:48}{figure:20}{verdict:8}{baseline}", flush=True)
+    for bench, sections, columns in (
+        (Bench, SECTIONS, {"Base install": base, "Plain webrtcvad": PlainWebRtc}),
+        (turns.Turns, turns.SECTIONS, {"With the models": judged, "Base install": base}),
+    ):
+        if chosen := [each for each in sections if each in (options.sections or sections)]:
+            print("{:48}{:20}Target  {}".format("", *columns))
+        for section in chosen:
+            seed = PARTS.index(options.part), every_section.index(section), options.seed
+            ours, other = (
+                getattr(bench(corpus, seed, make, not options.play_on), section)()
+                for make in columns.values()
+            )
+            for (measure, figure, met), (_, baseline, _) in zip(ours, other, strict=True):
+                verdict = "" if met is None else "met" if met else "MISSED"
+                missed |= verdict == "MISSED"
+                print(f"{measure:48}{figure:20}{verdict:8}{baseline}", flush=True)
     return missed
 
 

@@ -1,5 +1,7 @@
 """The real recordings, split so that no voice or noise clip serves for tuning and for reporting."""
 
+import csv
+import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -50,8 +52,37 @@ class Voice:
         return levelled(sound)
 
 
+@dataclass
+class Clip:
+    """A whole turn, or a short sound to lay over a reply. Times are of its first and last voice."""
+
+    name: str
+    sound: np.ndarray
+    start: float
+    end: float
+
+    @classmethod
+    def load(cls, path, start=None, end=None):
+        sound = levelled(read(path))
+        power = np.mean(sound[: len(sound) // 160 * 160].reshape(-1, 160) ** 2, axis=1)
+        loud = np.flatnonzero(power > power.max() / 100) / 100
+        return cls(path.stem, sound, float(start or loud[0]), float(end or loud[-1]))
+
+
+def labelled_clips(folder, part):
+    """By kind. A third of the speakers are held out; clips that name none are split one by one."""
+    clips = {}
+    with (folder / "labels.csv").open(encoding="utf-8") as labels:
+        for row in csv.DictReader(labels):
+            speaker = row["file" if row["group"] == "coffee" else "group"]
+            if (zlib.crc32(speaker.encode()) % 3 == 0) == (part == "held-out"):
+                clip = Clip.load(folder / row["file"], row["start"], row["end"])
+                clips.setdefault(row["kind"], []).append(clip)
+    return clips
+
+
 class Corpus:
-    """Every other file of each kind. All sound is at 0 dB, for a scene to scale."""
+    """One part of the recordings. All sound is at 0 dB, for a scene to scale."""
 
     def __init__(self, folder: Path, part: str):
         half = slice(PARTS.index(part), None, 2)
@@ -63,6 +94,10 @@ class Corpus:
         }
         typing = read(folder / "noise/keyboard_00.flac")  # The only one, so it is cut in two.
         self.noises["keyboard"] = [levelled(np.array_split(typing, 2)[half][0])]
+        self.clips = labelled_clips(folder / "turns", part)
+        for kind in ("laugh", "cough", "dog"):
+            paths = sorted(folder.glob(f"noise/{kind}*"))[half]
+            self.clips.setdefault(kind, []).extend(map(Clip.load, paths))
         self.recordings = {
             path.name: (read(path), read(str(path).replace("_mic.wav", "_lpb.wav")))
             for path in sorted(folder.glob("echo/*_mic.wav"))

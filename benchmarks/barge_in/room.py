@@ -7,7 +7,7 @@ import soxr
 from corpus import RATE
 
 from antiphon.audio.playback import DUCK_GAIN
-from antiphon.vad.cues import Duck, Restore, SpeechStart
+from antiphon.vad.cues import Duck, Pause, Restore, SpeechStart
 
 BLOCK = 160
 USER_DB = -26
@@ -89,7 +89,7 @@ class Call:
         return sound.clip(-1, 1).astype(np.float32)
 
     def run(self, listener, *, obey):
-        """Return (time, cue) pairs. With `obey`, a reply is ducked and cut as in a live call."""
+        """Return (time, cue) pairs. With `obey`, a reply follows the cues as in a live call."""
         played, speaking = self.played.copy(), self.speaking.copy()
         mic = self.microphone(played)
         heard = []
@@ -98,11 +98,11 @@ class Call:
             cues = listener.feed(mic[block], played[block], model_speaking=speaking[end - 1]).cues
             for cue in cues:
                 heard.append((end / RATE, cue))
-                volume = {Duck: DUCK_GAIN, Restore: 1, SpeechStart: 0}.get(type(cue))
+                volume = {Duck: DUCK_GAIN, Pause: 0, Restore: 1, SpeechStart: 0}.get(type(cue))
                 if obey and volume is not None and speaking[end - 1]:
                     rest = slice(end, end + np.append(speaking[end:], False).argmin())
                     played[rest] = self.played[rest] * volume
-                    speaking[rest] = volume > 0
+                    speaking[rest] = not isinstance(cue, SpeechStart)
                     mic = self.microphone(played)
         return heard
 

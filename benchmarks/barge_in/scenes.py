@@ -82,3 +82,20 @@ def over_recorded_echo(corpus, rng, echo):
         at = rng.uniform(3.7, 9)  # The recording's speaker begins at 1.1 s.
         utterance = voice.utterance(onset, 1.5) * active_level(echo.mic)
         yield Recording(echo.mic[: round((at + 1.1) * RATE)], echo.played, [(at, utterance)])
+
+
+def over_replies(corpus, rng, clips):
+    """Each clip as loud as the user, on headphones and over echo at -20 and -10 dB."""
+    for clip in clips:
+        for echo_db in (None, -20, -10):
+            at, sound = rng.uniform(3, 4), clip.sound[: round((clip.start + 3) * RATE)]
+            seconds = at + len(sound) / RATE + 1.5
+            replies = [(0.5, corpus.reply(rng, seconds))]
+            yield clip, at + clip.start, Call(Room(rng, echo_db), seconds, replies, [(at, sound)])
+
+
+def whole_turn(rng, clip):
+    """With nothing playing. The clip has a room of its own already."""
+    room = Room(rng, None)
+    room.mouth = np.ones(1)
+    return Call(room, len(clip.sound) / RATE + 2.5, [], [(0, clip.sound)])

@@ -162,6 +162,10 @@ class Conversation:
         return self._completion.quiet
 
     @property
+    def language(self) -> str | None:
+        return self.plans.current.agent.language
+
+    @property
     def answer_expected(self) -> bool:
         """Whether a mere "yes" or "mm-hm" would now be an answer, and so take the turn."""
         return self._expectation.answer_expected

@@ -2,15 +2,18 @@
 
 The listener needs NumPy and a voice detector, which are slow to load and cost CPU on every block.
 A raw session that leaves detection to others needs neither, so both wait until a block must be
-listened to.
+listened to. So do the turn models.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...vad.cues import Cue
+from ...vad.questions import Question, Verdict
 from ...vad.settings import ClientDetection
+from ..core.conversation import Conversation
 from ..core.plan import Detection
 from .bus import Bus
 from .driver import Driver
@@ -19,15 +22,30 @@ from .tap import Tap
 if TYPE_CHECKING:
     from ...audio import Playback, Samples
     from ...vad.listener import Listener
+    from .judging import Judging
 
 
 class LazyListener:
     """The core's `Detector`."""
 
-    def __init__(self, detection: Detection, *, echo_cancellation: bool) -> None:
+    def __init__(
+        self, detection: Detection, problem: Callable[[str, str], None], *, echo_cancellation: bool
+    ) -> None:
         self._detection = detection
+        self._problem = problem
         self._echo_cancellation = echo_cancellation
         self._listener: Listener | None = None
+
+    @cached_property
+    def judging(self) -> "Judging | None":
+        """Reading this first begins to load the turn models, if the session is to have them."""
+        if not isinstance(self._detection, ClientDetection):
+            return None
+        from ...vad.shared_judge import judge_for
+        from .judging import Judging
+
+        shared = judge_for(self._detection)
+        return shared and Judging(shared, self._problem)
 
     def load(self) -> "Listener":
         if self._listener is None:
@@ -43,7 +61,7 @@ class LazyListener:
             self._listener.abandon()
 
     def conclude(self) -> Sequence[Cue]:
-        return ()
+        return self._listener.conclude() if self._listener else ()
 
     def reset(self) -> None:
         if self._listener:
@@ -66,6 +84,7 @@ class Capture:
         self._tap = tap
         self._latest: tuple[Samples, Samples | None] | None = None
         self._odd_byte = b""
+        self._judging: Judging | None = None
 
     @property
     def playback(self) -> "Playback":
@@ -81,12 +100,15 @@ class Capture:
         with self._driver as core:
             if core.ended:
                 return
-            heard = self._listener.load().feed(mic, played, model_speaking=core.playout.audible)
+            listener, self._judging = self._listener.load(), self._listener.judging
+            judged = core if self._judging and self._judging.is_available() else None
+            heard = listener.feed(mic, played, model_speaking=core.playout.audible, judged=judged)
             self._latest = mic, played
             taken = core.hear(heard.clean, heard.cues)
             if self._tap:
                 quiet = mic * 0, bytes(len(heard.clean))
                 self._tap.sound(*((mic, heard.clean) if taken else quiet), played)
+            self._follow_question()
 
     def push(self, pcm: bytes) -> None:
         if self._odd_byte or len(pcm) & 1:
@@ -111,6 +133,22 @@ class Capture:
 
     def problem(self, code: str, message: str) -> None:
         self._bus.report.problem(code, message)
+
+    def close(self) -> None:
+        if self._judging:
+            self._judging.stop()
+
+    def _follow_question(self) -> None:
+        if self._judging:
+            self._judging.follow(self._listener.load().question, self._judged)
+
+    def _judged(self, question: Question, verdict: Verdict | None) -> None:
+        def take(core: Conversation) -> None:
+            if not core.ended:
+                core.hear(b"", self._listener.load().answer(question, verdict))
+                self._follow_question()
+
+        self._driver.guarded(take)
 
 
 def _samples(pcm: bytes) -> "Samples":

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from ...audio import Audio
     from ..store import Store
 
+MODELS_WAIT = 30.0
+
 
 @asynccontextmanager
 async def connect(
@@ -180,9 +182,11 @@ class _Lifetime:
         if self.audio:
             await self._resources.enter("the audio device", _opened(self.audio))
         echo = self.audio is not None and self.audio.echo_cancellation
-        listener = LazyListener(plan.detection, echo_cancellation=echo)
+        listener = LazyListener(plan.detection, bus.report.problem, echo_cancellation=echo)
         if self.audio or isinstance(plan.detection, ClientDetection):
             listener.load()
+        if self.audio and listener.judging and _is_recording(self.audio):
+            await listener.judging.wait_loaded(MODELS_WAIT)
         driver = Driver(
             plan,
             memory,
@@ -232,6 +236,7 @@ class _Lifetime:
         finally:
             driver.end("closed")
             sound.cancel()
+            capture.close()
             with driver as core:
                 core.begin_closing()
             summary = asyncio.create_task(summarizer.wait_stopped(), name="the summary")
@@ -256,6 +261,13 @@ class _Lifetime:
     def _report_overdue(self, name: str) -> None:
         if not self.ending.closed.done():
             self.bus.report.problem("close_overdue", f"Closing went on without waiting for {name}.")
+
+
+def _is_recording(audio: "Audio") -> bool:
+    """A person needs no models for their first second. A file may, and does not mind waiting."""
+    from ...audio import FileAudio
+
+    return isinstance(audio, FileAudio)
 
 
 @asynccontextmanager

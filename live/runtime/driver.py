@@ -115,7 +115,7 @@ class Driver:
     def keep_time(self, tick: Change) -> None:
         if not self.core.ended:
             self._timer = self._loop.call_later(TICK, self.keep_time, tick)
-            self._guarded(tick)
+            self.guarded(tick)
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Or until the session has ended."""
@@ -126,6 +126,14 @@ class Driver:
     def end(self, outcome: str | Exception) -> None:
         with self as core:
             core.end(outcome)
+
+    def guarded(self, change: Change) -> None:
+        """A fault in a callback ends the session with that error, where the loop would log it."""
+        try:
+            with self as core:
+                change(core)
+        except Exception as error:
+            self.end(error)
 
     def _carry_out(self) -> None:
         core = self.core
@@ -144,16 +152,8 @@ class Driver:
                 if self._timer:
                     self._timer.cancel()
 
-    def _guarded(self, change: Change) -> None:
-        """A fault in a callback ends the session with that error, where the loop would log it."""
-        try:
-            with self as core:
-                change(core)
-        except Exception as error:
-            self.end(error)
-
     def _report(self, change: Change) -> None:
-        self._guarded(change)
+        self.guarded(change)
         self._settle_soon()
 
     def _settle_soon(self) -> None:
@@ -162,7 +162,7 @@ class Driver:
 
     def _settle(self) -> None:
         self._settling = None
-        self._guarded(Conversation.settle)
+        self.guarded(Conversation.settle)
 
 
 class _ToolReports:

@@ -1,0 +1,74 @@
+"""Takes the listener's questions to the turn models, and brings the verdicts back.
+
+The listener states at most one question, and has its own deadline for it. A question that it has
+dropped is cancelled, so that the models' time goes to sessions that still wait. Until the models
+have loaded, while they are overloaded and once they have failed, the listener is told to ask none.
+"""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...vad.questions import Question, Verdict
+from ...vad.shared_judge import SharedJudge, unavailable
+
+if TYPE_CHECKING:
+    from ...vad.judge import Judge
+
+
+class Judging:
+    def __init__(self, shared: SharedJudge, problem: Callable[[str, str], None]) -> None:
+        self._shared, self._problem = shared, problem
+        self._judge: Judge | None = None
+        self._failed = False
+        self._question: Question | None = None
+        self._answering: asyncio.Future[Verdict] | None = None
+
+    def is_available(self) -> bool:
+        if not (self._judge or self._failed) and self._shared.loaded.done():
+            if isinstance(loaded := self._shared.loaded.result(), Exception):
+                self._fail(loaded)
+            else:
+                self._judge = loaded
+        return not (self._judge is None or self._shared.busy)
+
+    async def wait_loaded(self, seconds: float) -> None:
+        await asyncio.wait([asyncio.wrap_future(self._shared.loaded)], timeout=seconds)
+
+    def follow(
+        self, question: Question | None, on_verdict: Callable[[Question, Verdict | None], None]
+    ) -> None:
+        if question is self._question:
+            return
+        self.stop()
+        self._question = question
+        if question and self._judge:
+            loop, asked = asyncio.get_running_loop(), self._shared.open_questions
+            self._answering = loop.run_in_executor(self._shared.pool, self._judge.answer, question)
+            self._answering.add_done_callback(partial(self._answered, question, on_verdict))
+            asked.add(question)
+
+    def stop(self) -> None:
+        self._shared.open_questions.discard(self._question)
+        if self._answering:
+            self._answering.cancel()
+        self._question = self._answering = None
+
+    def _answered(
+        self,
+        question: Question,
+        on_verdict: Callable[[Question, Verdict | None], None],
+        answering: asyncio.Future[Verdict],
+    ) -> None:
+        if answering.cancelled():
+            return
+        if isinstance(error := answering.exception(), Exception):
+            self._fail(error)
+        on_verdict(question, None if error else answering.result())
+
+    def _fail(self, error: Exception) -> None:
+        if not self._failed:
+            self._failed, self._judge = True, None
+            notice = unavailable(error)
+            self._problem(notice.code, notice.message)
