@@ -30,8 +30,6 @@ TASK = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 class Glance(NamedTuple):
     text: str
     """A sound that is no word may be named in brackets or stars: `[laughter]`, `*cough*`."""
-    confidence: float
-    """The mean log probability of a token."""
     whole: bool
     """Whether Whisper came to the end of the sound, and did not go round in circles."""
 
@@ -87,13 +85,12 @@ class Whisper:
             [prompt],
             beam_size=1,
             max_length=2 * max(len(prompt), 4 + TOKENS_A_SECOND * len(samples) // RATE),
-            return_scores=True,
-            suppress_tokens=[],
+            suppress_tokens=[],  # by default it may not open a bracket
         )
         _start, *tokens = result.sequences[0]
         length = len([*takewhile(lambda token: not token.startswith("<|"), tokens)])
         text = self._tokenizer.decode(result.sequences_ids[0][1 : 1 + length])
-        return Glance(text.strip(), result.scores[0], whole=length < len(tokens))
+        return Glance(text.strip(), whole=length < len(tokens))
 
     def _ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)

@@ -5,6 +5,7 @@ only when it is recognised as a backchannel or a noise, and any other voice coun
 """
 
 import re
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +21,12 @@ from .words import Words, ends_with, has_any, has_only, primary
 
 SOUND_TAG = re.compile(r"[\[(*♪][^\])*♪]*[\])*♪]?")
 """Whisper's name for a sound that is no word, perhaps cut short."""
-NO_VOICE, VOICE = 0.5, 0.9
-"""Silero's scores. Between them it takes a confident transcript to make a sound speech."""
-CONFIDENT = -1.2
+KNOWN_NOISE = re.compile(
+    r"laugh|chuckl|giggl|cough|sneez|sniff|throat|sigh|gasp|groan|bark|dog", re.I
+)
+"""Other tags, such as `[inaudible]` or `[music]`, are also what it writes for unclear speech."""
+MAYBE_A_VOICE, A_VOICE = 0.75, 0.9
+"""Silero's scores. Speech seldom gets less than the higher, or a bark more."""
 
 
 class Files(NamedTuple):
@@ -57,17 +61,17 @@ class Judge:
         return Ending(0.0, dangling=True) if dangling else Ending(self._smart_turn.finished(sound))
 
     def _meaning(self, sound: Samples, words: Words) -> Meaning:
-        if (voice := self._voice(sound)) < NO_VOICE:
+        if (voice := self._voice(sound)) < MAYBE_A_VOICE:
             return "noise"
-        heard = self._whisper.glance(sound, primary(words.language), _hint(words))
-        text = SOUND_TAG.sub(" ", heard.text)
-        if text != heard.text and has_only(text, ()):
-            return "noise"
+        heard = self._whisper.glance(sound, primary(words.language), _hint(words)).text
+        text = SOUND_TAG.sub(" ", heard)
         if has_any(text, words.commands):
             return "command"
-        if any(map(str.isalnum, text)) and has_only(text, words.backchannels):
+        if not any(map(str.isalnum, text)):
+            return "words" if voice > A_VOICE and not KNOWN_NOISE.search(heard) else "noise"
+        if has_only(text, words.backchannels):
             return "backchannel"
-        return "words" if voice > VOICE or heard.confidence > CONFIDENT else "noise"
+        return "words" if voice > A_VOICE or len(set(text.split())) > 2 else "noise"
 
     def _dangles(self, sound: Samples, words: Words) -> bool:
         if not words.unfinished:
@@ -84,7 +88,9 @@ class Judge:
 
 
 def _hint(words: Words) -> str:
-    return ""
+    """Left to itself, Whisper writes a murmur as some word, and a muffled "stop" as another."""
+    pairs = zip_longest(islice(words.commands, 2), islice(words.backchannels, 3))
+    return " ".join(f"{word.capitalize()}." for pair in pairs for word in pair if word)
 
 
 def _levelled(sound: Samples) -> Samples:

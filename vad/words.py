@@ -13,7 +13,10 @@ from itertools import groupby
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Words:
-    """One language's lists. An entry is a word or a short phrase."""
+    """One language's lists. An entry is a word or a short phrase.
+
+    Put the commonest first: the recogniser is told to expect three backchannels and two commands.
+    """
 
     language: str
     """Such as "de". It serves every region: "de-AT" too."""
@@ -41,8 +44,8 @@ def _listed(entries: str) -> list[str]:
 ENGLISH = Words(
     language="en",
     backchannels=_listed(
-        """mm-hmm, mhm, mm, hmm, um-hmm, uh-huh, aha, ah-ha, uh, um, ah, oh, eh, ha, heh, lol,
-        yeah, ya, yes, yep, yup, okay, ok, right, alright, all right, sure, true, exactly, I see,
+        """mm-hmm, uh-huh, okay, mhm, mm, hmm, aha, uh, um, em, ah, oh, eh, ha, heh, lol,
+        yeah, ya, yes, yep, yup, ok, right, alright, all right, sure, true, exactly, I see,
         got it, of course, good, great, nice, cool, fine, wow, interesting, oh well, that's right"""
     ),
     commands=_listed("stop, no, nope, wait, hold on, hang on, cancel, quiet, enough, shut up"),

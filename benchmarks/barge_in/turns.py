@@ -84,7 +84,7 @@ class Turns:
             caught = [delay < math.inf for delay in cut]
             yield f"{name} caught", share(caught), np.mean(caught) >= wanted
             yield (
-                "  the reply is silent after, median",
+                "  reply silent after, median",
                 milliseconds(silent),
                 median(silent) <= 0.35,
             )
