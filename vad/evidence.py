@@ -19,9 +19,12 @@ from ..audio.samples import MIC_RATE, Samples, silence
 from . import pitch
 from .detectors import WebRtc
 from .settings import VoiceDetector
+from .timbre import Timbre
 
 MEMORY = 40
 ABOVE_NOISE = 6.0
+HISS_ABOVE_NOISE = 14.0  # A hiss is measured over all frequencies, and the noise over some.
+HISS_TO_VOWEL = 18  # Time enough for the "t" of "stop", and for its vowel to be judged.
 
 
 def _low_pass(hertz: float) -> Samples:
@@ -41,11 +44,15 @@ class VoiceEvidence:
         # The newest frame comes first.
         self._levels = deque([-100.0] * MEMORY, MEMORY)
         self._scores = deque([0.0] * MEMORY, MEMORY)
-        self._periods = deque[float | None]([None] * 3, 3)
+        self._pitches = deque([pitch.Pitch()] * 3, 3)
+        self._timbres = deque([Timbre()] * 4, 4)
         self._vowels = deque[bool](maxlen=MEMORY)
+        self._spoken_vowels = deque[bool](maxlen=MEMORY)  # Those that are not shrill.
+        self._syllables = deque[bool](maxlen=MEMORY)
+        self._hisses = deque[bool](maxlen=HISS_TO_VOWEL)
         self._nears = deque[bool](maxlen=MEMORY)
         self._clears = deque[bool](maxlen=MEMORY)
-        self._audible = self._noticed = 0  # Frames in a row.
+        self._audible = self._noticed = self._hissing = 0  # Frames in a row.
 
     def hear(self, mic: Samples, cleaned: Cleaned) -> None:
         """Take a frame, and what the echo canceller made of it."""
@@ -71,19 +78,27 @@ class VoiceEvidence:
         noticed = near and level > floor + ABOVE_NOISE + 2 and self._first_stage.score(scaled)
         self._noticed = self._noticed + 1 if noticed else 0
 
+        may_hiss = _decibels(sound) > floor + HISS_ABOVE_NOISE
+        self._analyse(sound, audible=audible, may_hiss=may_hiss)
+        self._previous = sound
+
         # A vowel holds its pitch and its level. What was struck may ring, but it dies away.
-        period = pitch.period(np.concatenate((self._previous, sound))) if audible else None
         recent = list(islice(self._levels, 7))
         held = level > max(peak - 15, max(recent) - 9, max(recent[:3]) - 6)
-        self._periods.appendleft(period)
-        self._vowels.appendleft(held and pitch.is_voice(*self._periods))
-        self._previous = sound
+        periods = [each.period for each in self._pitches]
+        vowel = held and pitch.is_voice(*periods)
+        self._vowels.appendleft(vowel)
+        self._spoken_vowels.appendleft(vowel and not self._pitches[0].shrill)
+        self._syllables.appendleft(self._short_syllable() and not pitch.is_hum(*periods))
 
     def forget(self) -> None:
         """Let nothing heard so far count as speech."""
         self._vowels.clear()
+        self._spoken_vowels.clear()
+        self._syllables.clear()
+        self._hisses.clear()
         self._clears.clear()
-        self._audible = self._noticed = 0
+        self._audible = self._noticed = self._hissing = 0
 
     @property
     def noticed(self) -> bool:
@@ -97,38 +112,74 @@ class VoiceEvidence:
 
     @property
     def certain(self) -> bool:
-        """Enough to stop a reply for: a clear syllable, several half hidden, or a hoarse one."""
+        """Enough to stop a reply for: a short or clear syllable, hidden ones, or a hoarse one."""
+        vowels = self._spoken_vowels
         return (
-            self._speech(14, vowels=5, score=0.55)
-            or self._speech(MEMORY, vowels=6, score=0.6)
-            or (self._hoarse and sum(self._vowels) >= 2)
+            _count(self._syllables, 1) > 0
+            or (_count(vowels, 14) >= 5 and self._scored(14, 0.55))
+            or (sum(vowels) >= 6 and self._scored(MEMORY, 0.6))
+            or (self._hoarse and sum(vowels) >= 2)
         )
 
     @property
     def likely(self) -> bool:
         """Enough to open a turn when nothing is playing."""
         # A clipped word may have only two frames of vowel. So has the start of a hum, which lasts.
-        vowels = 3 if self._periods[0] else 2
-        return self._speech(12, vowels=vowels, score=0.45) or self._hoarse
+        vowels = 3 if self._pitches[0].period else 2
+        return (
+            _count(self._syllables, 1) > 0
+            or (_count(self._vowels, 12) >= vowels and self._scored(12, 0.45))
+            or self._hoarse
+        )
 
     @property
     def continuing(self) -> bool:
         """Enough to keep a turn open: the consonants around a vowel count too."""
         # Speech that has sunk into the noise counts only if the detector is sure of it.
         audible = self._audible >= 3 and self._levels[0] > max(self._levels) - 30
-        voiced = any(islice(self._vowels, 25)) or self._hoarse
+        voiced = _count(self._vowels, 25) > 0 or _count(self._syllables, 25) > 0 or self._hoarse
         return voiced and self._scores[0] > (0.45 if audible else 0.7)
 
-    def _speech(self, frames: int, *, vowels: int, score: float) -> bool:
+    def _analyse(self, sound: Samples, *, audible: bool, may_hiss: bool) -> None:
+        tone, timbre = pitch.Pitch(), Timbre()
+        if audible or may_hiss:
+            spectrum = pitch.spectrum(np.concatenate((self._previous, sound)))
+            timbre = Timbre.of(spectrum)
+            if audible:
+                tone = pitch.measure(spectrum)
+        self._pitches.appendleft(tone)
+        self._timbres.appendleft(timbre)
+        self._hissing = self._hissing + 1 if may_hiss and timbre.hissing else 0
+        self._hisses.appendleft(self._hissing >= 3)
+
+    def _short_syllable(self) -> bool:
+        """A vowel too brief, low or creaky for its pitch to be followed, as in a curt "stop"."""
+        periodicity = sum(each.periodicity for each in self._pitches) / len(self._pitches)
+        # Hardly anything but speech has a hiss and then a vowel, so less of the vowel will do.
+        if any(self._hisses) and periodicity > 0.2 and self._open_vowel(3, fall=10):
+            return True
         return (
-            sum(islice(self._vowels, frames)) >= vowels
-            and sum(islice(self._scores, frames)) >= score * frames
+            periodicity > 0.23 and self._open_vowel(4, fall=7) and Timbre.across(self._timbres).deep
         )
+
+    def _open_vowel(self, frames: int, *, fall: float) -> bool:
+        """Whether these frames rose from quiet, stay within `fall` of the peak, and are spoken."""
+        if self._audible < frames or not self._scored(frames, 0.55):
+            return False
+        levels = list(self._levels)
+        return (
+            levels[0] > max(max(levels) - fall, min(levels[:20]) + 15)
+            and min(levels[:frames]) > max(levels[:14]) - 9
+            and Timbre.across(islice(self._timbres, frames)).open_mouthed
+        )
+
+    def _scored(self, frames: int, score: float) -> bool:
+        return sum(islice(self._scores, frames)) >= score * frames
 
     @property
     def _hoarse(self) -> bool:
         """Speech whose pitch is absent or lost in noise: neither steady nor dying away."""
-        if self._audible < 24 or not self._speech(24, vowels=0, score=0.6):
+        if self._audible < 24 or not self._scored(24, 0.6):
             return False
         levels = list(islice(self._levels, 20))
         return 6 < max(levels) - min(levels) < 15
@@ -150,7 +201,14 @@ class _NoiseFloor:
         return max(min(self._lowest), -85.0)
 
 
+def _count(signs: deque[bool], frames: int) -> int:
+    return sum(islice(signs, frames))
+
+
 def _level(frame: Samples) -> float:
     """In dBFS, leaving out hiss, rumble and any constant offset."""
-    band = np.correlate(frame, SPEECH_BAND)
-    return 10 * math.log10(max(float(band.dot(band)) / len(band), 1e-10))
+    return _decibels(np.correlate(frame, SPEECH_BAND))
+
+
+def _decibels(sound: Samples) -> float:
+    return 10 * math.log10(max(float(sound.dot(sound)) / len(sound), 1e-10))
