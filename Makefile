@@ -36,7 +36,10 @@ $(BIN)/python:
 
 .venv/with-base: EXTRAS := tui
 .venv/with-local: EXTRAS := tui,local
+# Smart Turn and Silero, from their makers. Only the model files are used.
+.venv/with-local .venv/with-everything: MODELS := pipecat-ai==1.19.0 silero-vad==6.3
 .venv/with-everything: EXTRAS := tui,local,mcp,silero,vertex,dev
-.venv/with-%: pyproject.toml | $(BIN)/python
+.venv/with-%: pyproject.toml Makefile | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	$(if $(MODELS),$(BIN)/python -m pip install --quiet --no-deps $(MODELS))
 	@touch $@

@@ -11,7 +11,7 @@ def demo(
     ] = False,
     mic: Annotated[bool, Option("--mic", help="Do the interrupting yourself.")] = False,
 ) -> None:
-    """Hear a conversation with a tool call and a barge-in.
+    """Hear a conversation with a tool call, an "mm-hm" and a barge-in.
 
     A synthesised user talks to the local models. The call is left in ./antiphon-demo.
     """

@@ -5,6 +5,7 @@ import secrets
 import sys
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from ..live import LOCAL_MODEL, Agent, Endpoint, Phase, Session, Turn, connect
 from ..live.recording.files import CLOCK, EVENTS, TRACKS, WIRE
 from ..server import Call, Prompt, Said, ScriptedServer, Speech
 from ..tools import tool
+from ..vad import ClientDetection
+from ..vad.shared_judge import judge_for, unavailable
 from . import demo_speech as lines
 from .conversation import Conversation
 from .local_server import local_server
@@ -28,8 +31,8 @@ from .views.plain import PlainView
 
 FOLDER = Path("antiphon-demo")
 WAV = FOLDER / "conversation.wav"
-_LISTENING_SECONDS = 2.5
-"""How much of the story the synthesised user hears before cutting in."""
+_LISTENING_SECONDS = 1.2
+"""How much of the story the synthesised user hears before a murmur, and before cutting in."""
 
 _soundfile: Any = soundfile
 
@@ -83,13 +86,15 @@ class _Demo:
         async with self._scripted_server() if self._quick else local_server(AGENT) as endpoint:
             for name in (*TRACKS, EVENTS, WIRE, CLOCK, WAV.name, "report.html"):
                 (FOLDER / name).unlink(missing_ok=True)
+            judged = not self._quick and await _turn_models_load(conversation)
+            agent = replace(AGENT, turn_detection=ClientDetection(models=judged))
             async with connect(
-                AGENT, endpoint, audio=self._audio, record=FOLDER, on_event=conversation.on_event
+                agent, endpoint, audio=self._audio, record=FOLDER, on_event=conversation.on_event
             ) as session:
                 conversation.attach(session)
-                await self._act(session)
+                await self._act(session, murmurs=judged)
 
-    async def _act(self, session: Session) -> None:
+    async def _act(self, session: Session, *, murmurs: bool) -> None:
         await self._say(lines.QUESTION)
         await session.wait_quiet()
         await asyncio.sleep(0.6)  # A person would take a breath.
@@ -99,9 +104,18 @@ class _Demo:
                 self._conversation.note("Now talk over it.")
             else:
                 await asyncio.sleep(_LISTENING_SECONDS)
+                if murmurs:
+                    await self._murmur()
+                await asyncio.sleep(_LISTENING_SECONDS)
                 await self._say(lines.INTERRUPTION)
         await session.wait_quiet()
         await asyncio.sleep(0.3)  # So that the last word leaves the speaker.
+
+    async def _murmur(self) -> None:
+        self._conversation.note("The user murmurs “mm-hm”, which should not stop the story.")
+        self._audio.speak(self._speech[lines.MURMUR])
+        await self._audio.wait_input_ended()
+        await asyncio.sleep(0.8)  # For the verdict, and the words that are said again.
 
     async def _say(self, line: str) -> None:
         self._untranscribed.append(line)
@@ -127,6 +141,16 @@ class _Demo:
         key = secrets.token_urlsafe()
         async with ScriptedServer(respond=respond, transcribe=transcribe, api_key=key) as server:
             yield server.endpoint
+
+
+async def _turn_models_load(conversation: Conversation) -> bool:
+    """A session would begin without them, if their first download took long."""
+    if shared := judge_for(ClientDetection()):
+        loaded = await asyncio.wrap_future(shared.loaded)
+        if not isinstance(loaded, Exception):
+            return True
+        conversation.note(unavailable(loaded).message)
+    return False
 
 
 async def _reply_begins(session: Session) -> bool:

@@ -162,6 +162,9 @@ def _agent(options: Options, *, local: bool) -> Agent:
     kind = options.turn_detection
     if kind and type(detection_of(agent)) is not _DETECTIONS[kind]:
         agent = replace(agent, turn_detection=kind)
+    detection = detection_of(agent)
+    if options.scripted and not options.input and isinstance(detection, ClientDetection):
+        agent = replace(agent, turn_detection=replace(detection, models=False))  # nobody speaks
     return agent
 
 

@@ -54,7 +54,8 @@ class TurnTaker:
         if isinstance(state, Overlap):
             return self._overlap(state, pcm, moment, shut=shut)
         ask = partial(self._ask_if_finished, moment.judged)
-        return self._go_on(state.extend(pcm, voice=voice.continuing and not shut, ask=ask))
+        speech, sound = voice.continuing and not shut, voice.noticed and not shut
+        return self._go_on(state.extend(pcm, voice=speech, sound=sound, ask=ask))
 
     def judged(self, verdict: Verdict | None) -> list[Cue]:
         """Take the verdict on `question`."""

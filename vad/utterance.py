@@ -15,6 +15,7 @@ from .settings import ClientDetection
 FRAMES_PER_SECOND = 62.5
 ASK_AFTER = 13  # Of silence. Smart Turn was trained on turns that end so.
 DEADLINE = ASK_AFTER + 44
+BEGINNING = 14  # A word is a sound for this long before it is a voice, and no turn ends meanwhile.
 REMEMBERED = 500  # The judge listens to no more than the last 8 s.
 UNSURE, SURE = 0.6, 0.9
 """Scores of `Ending.finished`. It is a weak hint: two pauses in five get more than a half."""
@@ -34,12 +35,15 @@ class Utterance:
         self._length, self._quiet = len(frames), quiet
         self._asked = False  # In this silence.
         self._wait = settings.silence
+        self._sounding = self._hushed = 0  # Since a sound began, and since it was last heard.
 
-    def extend(self, pcm: bytes, *, voice: bool, ask: Asker) -> list[Cue]:
+    def extend(self, pcm: bytes, *, voice: bool, sound: bool, ask: Asker) -> list[Cue]:
         """Take the next frame. The last cue is `SpeechEnd` if that ended the utterance."""
         self._latest.append(pcm)
         self._length += 1
         self._quiet = 0 if voice else self._quiet + 1
+        self._hushed = 0 if sound else self._hushed + 1
+        self._sounding = self._sounding + 1 if self._hushed < BEGINNING // 2 else 0
         if voice:
             self.question, self._asked, self._wait = None, False, self._settings.silence
         elif self._quiet >= ASK_AFTER and not self._asked:
@@ -68,5 +72,5 @@ class Utterance:
         return self._quiet / FRAMES_PER_SECOND
 
     def _end(self) -> list[Cue]:
-        over = self._silence >= self._wait and not self.question
+        over = self._silence >= self._wait and not (self.question or 0 < self._sounding < BEGINNING)
         return [SpeechEnd(self._silence)] if over else []

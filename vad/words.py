@@ -44,11 +44,11 @@ def _listed(entries: str) -> list[str]:
 ENGLISH = Words(
     language="en",
     backchannels=_listed(
-        """mm-hmm, uh-huh, okay, mhm, mm, hmm, aha, uh, um, em, ah, oh, eh, ha, heh, lol,
-        yeah, ya, yes, yep, yup, ok, right, alright, all right, sure, true, exactly, I see,
+        """mm-hmm, uh-huh, okay, mhm, mm, hmm, hum, ah-huh, aha, uh, um, em, ah, oh, eh, ha, heh,
+        lol, yeah, ya, yes, yep, yup, ok, right, alright, all right, sure, true, exactly, I see,
         got it, of course, good, great, nice, cool, fine, wow, interesting, oh well, that's right"""
     ),
-    commands=_listed("stop, no, nope, wait, hold on, hang on, cancel, quiet, enough, shut up"),
+    commands=_listed("stop, no, nope, uh-uh, wait, hold on, hang on, cancel, quiet, enough"),
     unfinished=_listed(
         """um, uh, er, erm, a, an, the, my, your, our, their, and, or, but, because, if, than, to,
         of, at, for, from, with, into, by, is, are, was, were, I, I'm, called, very"""
@@ -67,8 +67,8 @@ def words_for(language: str | None, own: Sequence[Words]) -> Words | None:
 
 
 def has_any(text: str, entries: Collection[str]) -> bool:
-    said = f" {' '.join(_plain(text))} "
-    return any(f" {' '.join(_plain(entry))} " in said for entry in entries)
+    said, phrases = f" {' '.join(_plain(text))} ", map(_plain, entries)
+    return any(phrase and f" {' '.join(phrase)} " in said for phrase in phrases)
 
 
 def has_only(text: str, entries: Collection[str]) -> bool:

@@ -1,6 +1,6 @@
 """Synthesised speech for tests, at 16 kHz, trimmed so that each clip begins and ends with voice.
 
-The user is Piper's `en_US-ljspeech-medium` voice, and the reply is its `en_US-john-medium`.
+The user is Piper's `en_US-ljspeech-medium` voice. The last four are its `en_US-john-medium`.
 """
 
 from pathlib import Path
@@ -16,6 +16,9 @@ WORDS = {
     "interruption": "Wait a moment, I have another question.",
     "yes": "Yes.",
     "stop": "Stop!",
+    "murmur": "Um hum.",
+    "unfinished": "My phone number is, um,",
+    "number": "five five five, one two three four.",
     "reply": (
         "The morning will be cool and cloudy, with a light wind from the west. By noon the sky "
         "should clear, and the afternoon looks warm and dry. You will not need an umbrella until "

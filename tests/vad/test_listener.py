@@ -4,48 +4,13 @@ import sys
 import numpy as np
 import pytest
 
-from antiphon.vad import ClientDetection
-from antiphon.vad.cues import Duck, Notice, Restore, Speech, SpeechEnd, SpeechStart
+from antiphon.vad.cues import Duck, Notice, Restore, SpeechEnd, SpeechStart
 from antiphon.vad.listener import Listener
+from support.listening import Call
 from support.room import echo_of, noise, place
 from support.speech import RATE, pcm, silence, speech
 
 REPLY = speech("reply")[: 6 * RATE]
-
-
-class Call:
-    """A listener, and what it has cued and when."""
-
-    def __init__(self, *, echo_cancellation=True, **settings):
-        self.listener = Listener(ClientDetection(**settings), echo_cancellation=echo_cancellation)
-        self.cues, self.clean, self.now = [], b"", 0
-
-    def hear(self, mic, played=None, *, block=160, speaking=None):
-        """The model speaks for as long as `played` lasts, unless `speaking` says otherwise."""
-        reference = None if played is None else place(len(mic) / RATE, (0, played))
-        for start in range(0, len(mic), block):
-            part = slice(start, start + block)
-            playing = played is not None and start < len(played)
-            heard = self.listener.feed(
-                mic[part],
-                None if reference is None else reference[part],
-                model_speaking=playing if speaking is None else speaking,
-            )
-            self.now += len(mic[part])
-            self.clean += heard.clean
-            self.cues += [(self.now / RATE, cue) for cue in heard.cues]
-        return self
-
-    @property
-    def kinds(self):
-        return [type(cue) for _, cue in self.cues if not isinstance(cue, Speech)]
-
-    @property
-    def sent(self):
-        return b"".join(cue.pcm for _, cue in self.cues if isinstance(cue, SpeechStart | Speech))
-
-    def first(self, kind):
-        return next((at, cue) for at, cue in self.cues if isinstance(cue, kind))
 
 
 @pytest.mark.parametrize("onset", [0, 1.3])

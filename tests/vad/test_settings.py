@@ -1,6 +1,6 @@
 import pytest
 
-from antiphon.vad import ClientDetection, ManualDetection, ServerDetection
+from antiphon.vad import ENGLISH, ClientDetection, ManualDetection, ServerDetection
 
 
 @pytest.mark.parametrize(
@@ -11,6 +11,10 @@ from antiphon.vad import ClientDetection, ManualDetection, ServerDetection
         (ClientDetection, "silence", "1"),
         (ClientDetection, "max_utterance", float("inf")),
         (ClientDetection, "detector", "silero"),
+        (ClientDetection, "unfinished_silence", 0),
+        (ClientDetection, "models", "off"),
+        (ClientDetection, "words", ENGLISH),
+        (ClientDetection, "words", ["stop"]),
         (ServerDetection, "prefix_padding", -1),
         (ServerDetection, "end_sensitivity", "HIGH"),
         (ManualDetection, "max_utterance", 0),
