@@ -11,6 +11,7 @@ suits one microphone more than another. Durations are in frames of 16 ms.
 import math
 from collections import deque
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,27 @@ MEMORY = 40
 ABOVE_NOISE = 6.0
 HISS_ABOVE_NOISE = 14.0  # A hiss is measured over all frequencies, and the noise over some.
 HISS_TO_VOWEL = 18  # Time enough for the "t" of "stop", and for its vowel to be judged.
+# A syllable counts this much later, unless a hiss led it. The canceller needs that much of a sound
+# to know it for an echo that it had not yet found.
+RIPENING = 4
+
+
+class _Vowel(NamedTuple):
+    """The least that passes for a vowel when there is no clear pitch to follow."""
+
+    frames: int
+    score: float
+    fall: float
+    """How far below the sound's peak it may end. A knock has died away by then."""
+    formants: float
+    """Their share of the power. A thud's power lies lower, and a cough's is spread."""
+    fundamental: float
+    """Its share of the power. Voices with no clear pitch are low ones, unlike a bark or a clap."""
+
+
+CURT = _Vowel(frames=4, score=0.55, fall=7, formants=0.16, fundamental=0.02)  # As in "no".
+AFTER_HISS = _Vowel(frames=3, score=0.55, fall=10, formants=0.16, fundamental=0)  # "Stop".
+DRAWN = _Vowel(frames=7, score=0.8, fall=9, formants=0.06, fundamental=0.02)  # "Wait".
 
 
 def _low_pass(hertz: float) -> Samples:
@@ -45,10 +67,11 @@ class VoiceEvidence:
         self._levels = deque([-100.0] * MEMORY, MEMORY)
         self._scores = deque([0.0] * MEMORY, MEMORY)
         self._pitches = deque([pitch.Pitch()] * 3, 3)
-        self._timbres = deque([Timbre()] * 4, 4)
+        self._timbres = deque([Timbre()], DRAWN.frames)
         self._vowels = deque[bool](maxlen=MEMORY)
         self._spoken_vowels = deque[bool](maxlen=MEMORY)  # Those that are not shrill.
         self._syllables = deque[bool](maxlen=MEMORY)
+        self._unripe = deque[bool]()
         self._hisses = deque[bool](maxlen=HISS_TO_VOWEL)
         self._nears = deque[bool](maxlen=MEMORY)
         self._clears = deque[bool](maxlen=MEMORY)
@@ -85,17 +108,17 @@ class VoiceEvidence:
         # A vowel holds its pitch and its level. What was struck may ring, but it dies away.
         recent = list(islice(self._levels, 7))
         held = level > max(peak - 15, max(recent) - 9, max(recent[:3]) - 6)
-        periods = [each.period for each in self._pitches]
-        vowel = held and pitch.is_voice(*periods)
+        vowel = held and pitch.is_voice(*self._periods)
         self._vowels.appendleft(vowel)
         self._spoken_vowels.appendleft(vowel and not self._pitches[0].shrill)
-        self._syllables.appendleft(self._short_syllable() and not pitch.is_hum(*periods))
+        self._weigh_syllable()
 
     def forget(self) -> None:
         """Let nothing heard so far count as speech."""
         self._vowels.clear()
         self._spoken_vowels.clear()
         self._syllables.clear()
+        self._unripe.clear()
         self._hisses.clear()
         self._clears.clear()
         self._audible = self._noticed = self._hissing = 0
@@ -140,6 +163,10 @@ class VoiceEvidence:
         voiced = _count(self._vowels, 25) > 0 or _count(self._syllables, 25) > 0 or self._hoarse
         return voiced and self._scores[0] > (0.45 if audible else 0.7)
 
+    @property
+    def _periods(self) -> list[float | None]:
+        return [each.period for each in self._pitches]
+
     def _analyse(self, sound: Samples, *, audible: bool, may_hiss: bool) -> None:
         tone, timbre = pitch.Pitch(), Timbre()
         if audible or may_hiss:
@@ -152,25 +179,28 @@ class VoiceEvidence:
         self._hissing = self._hissing + 1 if may_hiss and timbre.hissing else 0
         self._hisses.appendleft(self._hissing >= 3)
 
-    def _short_syllable(self) -> bool:
-        """A vowel too brief, low or creaky for its pitch to be followed, as in a curt "stop"."""
+    def _weigh_syllable(self) -> None:
+        """Look for a vowel too brief, low or creaky for its pitch to be followed."""
         periodicity = sum(each.periodicity for each in self._pitches) / len(self._pitches)
+        voiced = periodicity > 0.2 and not pitch.is_hum(*self._periods)
         # Hardly anything but speech has a hiss and then a vowel, so less of the vowel will do.
-        if any(self._hisses) and periodicity > 0.2 and self._open_vowel(3, fall=10):
-            return True
-        return (
-            periodicity > 0.23 and self._open_vowel(4, fall=7) and Timbre.across(self._timbres).deep
-        )
+        after_hiss = voiced and any(self._hisses) and self._is_like(AFTER_HISS)
+        alone = voiced and ((periodicity > 0.23 and self._is_like(CURT)) or self._is_like(DRAWN))
+        ripe = len(self._unripe) == RIPENING and self._unripe.pop()
+        self._unripe.appendleft(alone)
+        self._syllables.appendleft(after_hiss or ripe)
 
-    def _open_vowel(self, frames: int, *, fall: float) -> bool:
-        """Whether these frames rose from quiet, stay within `fall` of the peak, and are spoken."""
-        if self._audible < frames or not self._scored(frames, 0.55):
+    def _is_like(self, vowel: _Vowel) -> bool:
+        """Whether the latest frames rose from quiet, hold their level and sound like this vowel."""
+        if self._audible < vowel.frames or not self._scored(vowel.frames, vowel.score):
             return False
         levels = list(self._levels)
+        timbre = Timbre.across(islice(self._timbres, vowel.frames))
         return (
-            levels[0] > max(max(levels) - fall, min(levels[:20]) + 15)
-            and min(levels[:frames]) > max(levels[:14]) - 9
-            and Timbre.across(islice(self._timbres, frames)).open_mouthed
+            levels[0] > max(max(levels) - vowel.fall, min(levels[:20]) + 15)
+            and min(levels[: vowel.frames]) > max(levels[:14]) - 9
+            and timbre.formants > vowel.formants * timbre.whole
+            and timbre.fundamental > vowel.fundamental * timbre.whole
         )
 
     def _scored(self, frames: int, score: float) -> bool:

@@ -38,13 +38,3 @@ class Timbre(NamedTuple):
     def hissing(self) -> bool:
         """Like an "s"."""
         return self.sibilance > 0.5 * self.whole
-
-    @property
-    def open_mouthed(self) -> bool:
-        """Like the vowels of "stop" and "no". A thud's power is lower, and a cough's is spread."""
-        return self.formants > 0.16 * self.whole
-
-    @property
-    def deep(self) -> bool:
-        """Like the low voices whose pitch is hard to find, and unlike a bark or a clap."""
-        return self.fundamental > 0.02 * self.whole
