@@ -33,7 +33,8 @@ NEAR = 0.15
 NEAR_DISPUTED = 0.25  # or this share, when WebRTC's canceller removed nearly all of it.
 CLEAR = 4.0  # A resonance may lift an echo over the ceiling, but not over this many times it.
 
-LOUDER = 8.5  # The strength of match at which what was let through is the known echo.
+LOUDER = 8.5  # The strength of match at which what was let through is the known echo,
+UNMASKED = 0.8  # if it is also this share of the strength in the whole microphone.
 LEFT = 0.03  # What the mask leaves of an echo's amplitude.
 
 # In frames:
@@ -115,9 +116,13 @@ class EchoCanceller:
         self._locate_echo()
         if self._model:
             # A louder echo is where it always was, but shows in what the mask lets through.
-            match = best_match(self._unexplained.last(WINDOW), self._played.last(HISTORY, FRAME))
+            played = self._played.last(HISTORY, FRAME)
+            match = best_match(self._unexplained.last(WINDOW), played)
             if match.strength > LOUDER and abs(match.delay - self._delay) < FRAME:
-                self._learn_afresh()
+                # So does the trace of echo around a voice, but less well than before the mask.
+                unmasked = best_match(self._mic.last(WINDOW, FRAME), played)
+                if match.strength > UNMASKED * unmasked.strength:
+                    self._learn_afresh()
         return self._clock - self._last_change <= WORD
 
     @property
