@@ -161,7 +161,15 @@ class VoiceEvidence:
         # Speech that has sunk into the noise counts only if the detector is sure of it.
         audible = self._audible >= 3 and self._levels[0] > max(self._levels) - 30
         voiced = _count(self._vowels, 25) > 0 or _count(self._syllables, 25) > 0 or self._hoarse
-        return voiced and self._scores[0] > (0.45 if audible else 0.7)
+        return (voiced or self._creaky) and self._scores[0] > (0.45 if audible else 0.7)
+
+    @property
+    def _creaky(self) -> bool:
+        """A voice that has lost its pitch, as many do in a sentence. Not a knock, nor a fan."""
+        if self._audible < 6 or not self._scored(6, 0.7):
+            return False
+        levels = list(islice(self._levels, 16))
+        return min(levels[:6]) > max(levels[:8]) - 12 and max(levels) - min(levels) > 8
 
     @property
     def _periods(self) -> list[float | None]:

@@ -40,7 +40,7 @@ class ClientDetection:
 
     silence: float = 0.6
     """Seconds without a voice that end a turn. The service asks for at least 0.5."""
-    unsure_silence: float = 1.2
+    unsure_silence: float = 1.25
     """The same, when the turn models hear that the user may go on."""
     unfinished_silence: float = 2.0
     """The same, after a word that a sentence does not end with, such as "um" or "the"."""

@@ -9,6 +9,7 @@ import soundfile
 import soxr
 
 from antiphon.cli.main import main
+from support.judge import install_judge, says
 from support.room import echo_of, noise, place
 from support.speech import RATE, silence, speech, speech_path
 
@@ -124,3 +125,39 @@ def test_a_long_file_is_streamed(tmp_path, events):
     tracemalloc.stop()
     assert len(found) == 2
     assert peak < long.stat().st_size / 2
+
+
+class TestWithAJudge:
+    def files(self, tmp_path, at):
+        played = place(9, (0.5, speech("reply")[: 6 * RATE]))
+        mic = save(tmp_path / "mic.wav", place(9, (at, speech("yes"))) + noise(9))
+        return mic, "--played", save(tmp_path / "played.wav", played)
+
+    @pytest.mark.parametrize(
+        ("at", "verdict"), [(3, "playback_restored"), (5.8, "interrupted"), (7.8, "interrupted")]
+    )
+    def test_yes_is_an_answer_near_the_end_of_what_was_played_and_after_it(
+        self, tmp_path, events, monkeypatch, at, verdict
+    ):
+        install_judge(monkeypatch, says("backchannel"))
+        kinds = [kind for kind, _ in events(*self.files(tmp_path, at))]
+        assert kinds[:3] == ["playback_ducked", "playback_paused", verdict]
+
+    def test_in_another_language_any_voice_interrupts(self, tmp_path, events, monkeypatch):
+        install_judge(monkeypatch, says("backchannel"))
+        kinds = [kind for kind, _ in events(*self.files(tmp_path, 3), "--language", "fr")]
+        assert kinds[:2] == ["playback_ducked", "interrupted"]
+
+    def test_a_file_that_ends_in_a_pause_gives_the_voice_the_turn(
+        self, tmp_path, events, monkeypatch
+    ):
+        install_judge(monkeypatch, says("backchannel"))
+        mic, *played = self.files(tmp_path, 3)
+        save(mic, soundfile.read(mic)[0][: round(3.35 * RATE)])
+        kinds = [kind for kind, _ in events(mic, *played)]
+        assert kinds[1:] == ["playback_paused", "interrupted", "speech_started", "speech_ended"]
+
+    def test_a_model_that_cannot_be_had_is_one_problem(self, tmp_path, events, monkeypatch):
+        install_judge(monkeypatch, says(), fetch=lambda models: 1 / 0, wait=False)
+        kinds = [kind for kind, _ in events(*self.files(tmp_path, 3))]
+        assert kinds[:3] == ["problem", "playback_ducked", "interrupted"]

@@ -1,6 +1,7 @@
 """The command and the examples by voice, on the real local models."""
 
 import asyncio
+import json
 import re
 import signal
 import subprocess
@@ -12,11 +13,11 @@ import psutil
 import pytest
 import soundfile
 
-from support.command import ANTIPHON, EXAMPLES, antiphon, python
+from support.command import ANTIPHON, EXAMPLES, antiphon, python, write_wav
 from support.host import sounding
 from support.local import local_model
 from support.pulse import virtual_devices
-from support.speech import speech_path
+from support.speech import silence, speech, speech_path
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]  # The first run downloads the models.
 
@@ -40,6 +41,37 @@ class TestWithOneServer:
                 yield ("talk", "--url", url, "--model", "antiphon-local", "--json")
             finally:
                 server.terminate()
+
+    async def test_a_murmur_is_let_by_a_stop_is_obeyed_and_a_pause_is_waited_out(
+        self, talk, tmp_path
+    ):
+        (tmp_path / "agent.py").write_text(
+            "from antiphon.live import Agent\n"
+            "agent = Agent('You are a storyteller. Always answer in three sentences.')"
+        )
+        hesitant = np.concatenate((speech("unfinished"), silence(1), speech("number")))
+        with virtual_devices(echo=True) as devices:
+
+            async def say(sound):
+                await asyncio.to_thread(devices.say, write_wav(tmp_path / "said.wav", sound))
+
+            async with python(*ANTIPHON, *talk, tmp_path / "agent.py", env=devices.env) as child:
+                await child.expect("Listening", "stderr")
+                await asyncio.to_thread(devices.say, SPEECH / "story.ogg")
+                await child.expect_event("phase_changed", phase="ModelSpeaking")
+                await say(np.concatenate((silence(2.5), speech("murmur"))))
+                await child.expect_event("playback_paused")
+                await child.expect_event("playback_restored", reason="backchannel")
+                await say(np.concatenate((silence(1), speech("stop"))))
+                await child.expect_event("interrupted", cause="speech")
+                story = (await child.expect_event("turn_completed"))["turn"]
+                stop = (await child.expect_event("turn_completed"))["turn"]
+                await say(hesitant)
+                number = (await child.expect_event("turn_completed"))["turn"]
+                result = await child.finish(signal.SIGINT)
+        assert story["interrupted"] and "stop" in words(stop["user_text"])
+        assert "number" in number["user_text"] and re.search("4|four", number["user_text"])
+        assert [json.loads(x)["type"] for x in result.out.splitlines()].count("speech_ended") == 3
 
     async def test_on_open_speakers_only_a_person_interrupts(self, talk, tmp_path, test_data):
         request = SPEECH / "story.ogg"
@@ -116,6 +148,7 @@ async def test_the_demos_wav_holds_the_conversation_that_it_printed(tmp_path):
     result = await antiphon("demo", cwd=tmp_path)
     assert result.status == 0, result.err
     assert "Turns: 3. Tool calls: 1. Barge-ins: 1." in result.err, result.out
+    assert re.search("Paused .*backchannel.*, and went on", result.out), result.out
     call, rate = soundfile.read(tmp_path / "antiphon-demo/conversation.wav", dtype="int16")
     sounding_at = np.flatnonzero(call)
     stretches = np.split(sounding_at, np.flatnonzero(np.diff(sounding_at) > rate // 4) + 1)

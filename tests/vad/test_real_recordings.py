@@ -43,3 +43,10 @@ def test_real_speech_interrupts_and_real_noises_seldom_do(test_data):
     assert voices and noises
     assert [path.name for path in voices if not interrupts(path)] == []
     assert sum(map(interrupts, noises)) <= 0.05 * len(noises)
+
+
+@pytest.mark.parametrize(("number", "end"), [(48, 3.37), (49, 2.54)])
+def test_a_voice_that_turns_creaky_is_heard_to_its_end(test_data, number, end):
+    events = list(review(test_data / f"audio/turns/turn_wuw_{number:03}.flac", None))
+    assert [event["type"] for event in events] == ["speech_started", "speech_ended"]
+    assert events[-1]["at"] > end
