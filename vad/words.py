@@ -44,9 +44,10 @@ def _listed(entries: str) -> list[str]:
 ENGLISH = Words(
     language="en",
     backchannels=_listed(
-        """mm-hmm, uh-huh, okay, mhm, mm, hmm, hum, ah-huh, aha, uh, um, em, ah, oh, eh, ha, heh,
-        lol, yeah, ya, yes, yep, yup, ok, right, alright, all right, sure, true, exactly, I see,
-        got it, of course, good, great, nice, cool, fine, wow, interesting, oh well, that's right"""
+        """mm-hmm, uh-huh, okay, mhm, mm, hmm, hum, um-huh, ah-huh, aha, uh, um, em, ah, oh, eh, h,
+        ha, heh, lol, yeah, ya, yes, yep, yup, ok, right, alright, all right, sure, true, exactly,
+        I see, got it, of course, good, great, nice, cool, fine, wow, interesting, oh well,
+        that's right"""
     ),
     commands=_listed("stop, no, nope, uh-uh, wait, hold on, hang on, cancel, quiet, enough"),
     unfinished=_listed(
