@@ -12,7 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from pywebrtc_audio import EchoCanceller as WebRtcCanceller
 
-from .echo_delay import HISTORY, USUAL, WINDOW, EchoSearch, best_match
+from .echo_delay import (
+    BACKGROUND,
+    HISTORY,
+    LIKELY,
+    POSSIBLE,
+    WINDOW,
+    Comparison,
+    EchoSearch,
+    best_match,
+)
 from .echo_model import VOICE_BAND, EchoModel
 from .samples import Samples, silence
 
@@ -33,13 +42,16 @@ NEAR = 0.15
 NEAR_DISPUTED = 0.25  # or this share, when WebRTC's canceller removed nearly all of it.
 CLEAR = 4.0  # A resonance may lift an echo over the ceiling, but not over this many times it.
 
-LOUDER = 8.5  # The strength of match at which what was let through is the known echo.
+LOUDER = 6.5  # The strength of match at which what was let through is the known echo.
+USUAL = 6_400  # The latest echo, in samples, that WebRTC's canceller is left to find by itself.
 LEFT = 0.03  # What the mask leaves of an echo's amplitude.
 
 # In frames:
 LINGER = 180  # How long after the last sound its echo may still arrive.
 TAIL = 25  # How long a room is taken to ring, in half-duplex.
 FIRST_ECHO = 26  # How long to wait for an echo of the first sound before trusting the microphone.
+ENOUGH = 5  # How much of a sound shows whether it is an echo.
+PROBATION = 140  # How much has to be played before even the latest echo would have been found.
 WORD = 12  # How long a sound in the room is taken to go on for, under the echo.
 UNSTABLE = 2_500  # Four new echoes in this time mean that it cannot be followed.
 
@@ -61,15 +73,16 @@ class EchoCanceller:
         self._search = EchoSearch()
         self._model: EchoModel | None = None  # None until an echo is found.
         self._delay = self._head_start = 0
-        self._mic = _History(WINDOW)
+        self._mic = _History(BACKGROUND)
         self._unexplained = _History(WINDOW)
         self._played = _History(HISTORY)
         self._overlap = silence(FRAME)
         self._chose_webrtc = False
-        self._clock = self._near_run = 0
+        self._clock = self._near_run = self._frames_played = 0
+        self._someone_else = False  # Whether a sound was heard that had not been played.
         self._first_sound: int | None = None
         self._last_sound = self._last_near = self._last_surprise = -LINGER
-        self._last_change = -LINGER
+        self._last_change = self._last_source = self._last_doubt = -LINGER
         self._change_is_new = False
         self._changes: deque[int] = deque(maxlen=4)
 
@@ -109,20 +122,26 @@ class EchoCanceller:
         return Cleaned(sound, near, clear)
 
     def found_new_echo(self) -> bool:
-        """Whether what was just let through is an echo after all. If so, it is learned."""
+        """Whether what was just let through is an echo after all. If so, it is learned.
+
+        While an echo is still to be expected, so is a sound that only may be one.
+        """
         if self._clock - self._last_sound >= LINGER:
             return False
         self._locate_echo()
-        if self._model:
-            # A louder echo is where it always was, but shows in what the mask lets through.
-            match = best_match(self._unexplained.last(WINDOW), self._played.last(HISTORY, FRAME))
-            if match.strength > LOUDER and abs(match.delay - self._delay) < FRAME:
-                self._learn_afresh()
+        if self._model is None:
+            return self._frames_played < PROBATION and self._clock - self._last_doubt <= WORD
+        # A louder echo is where it always was, but shows in what the mask lets through.
+        match = best_match(self._unexplained.last(WINDOW), self._played.last(HISTORY, FRAME))
+        if match.strength > LOUDER and abs(match.delay - self._delay) < FRAME:
+            self._learn_afresh()
         return self._clock - self._last_change <= WORD
 
     @property
     def _awaiting_echo(self) -> bool:
-        return self._first_sound is not None and self._clock - self._first_sound <= FIRST_ECHO
+        if self._first_sound is None or self._someone_else:
+            return False
+        return self._clock - self._first_sound <= FIRST_ECHO
 
     def _remember(self, mic: Samples, played: Samples) -> None:
         self._clock += 1
@@ -131,8 +150,9 @@ class EchoCanceller:
         energy = float(played.dot(played))
         if energy > SILENT:
             self._last_sound = self._clock
-        if energy > AUDIBLE and self._first_sound is None:
-            self._first_sound = self._clock
+        if energy > AUDIBLE:
+            self._frames_played += 1
+            self._first_sound = self._first_sound or self._clock
 
     def _mask(self, model: EchoModel, *, webrtc_hears_echo: bool) -> Cleaned:
         """Keep only the frequencies that are too loud to be echo, and learn from the rest."""
@@ -142,12 +162,15 @@ class EchoCanceller:
         powers = np.square(np.abs(spectra))
         heard, played = powers[0], powers[1]
         ceiling = model.ceiling(played)
+        if float(source.dot(source)) > AUDIBLE / 30:
+            self._last_source = self._clock
         # Echo seldom reaches its ceiling. Once someone is heard, half of it will do.
         lowered = 0.5 * ceiling
         if self._clock - self._last_near >= WORD // 2:
             self._near_run = 0
         echo = heard
-        if model.ready:
+        # A reply may be too short to learn from, but its echo ends all the same.
+        if model.ready or self._clock - self._last_source > TAIL:
             echo = np.minimum(heard, lowered if self._near_run >= 3 else ceiling)
         share = NEAR_DISPUTED if webrtc_hears_echo else NEAR
         near = _beyond(heard, echo) > share
@@ -156,7 +179,7 @@ class EchoCanceller:
         if near:
             self._last_near = self._clock
             self._near_run += 1
-        if float(source.dot(source)) > AUDIBLE / 30:
+        if self._last_source == self._clock:
             if near:
                 self._last_surprise = self._clock  # Not just noise in one of the reply's pauses.
             elif self._clock - self._last_near > WORD:
@@ -172,25 +195,38 @@ class EchoCanceller:
         return Cleaned(masked, near, clear)
 
     def _search_is_due(self) -> bool:
-        if self._first_sound is None or self._clock - self._first_sound < WINDOW // FRAME:
-            return False  # In less than a full window, chance matches look strong.
-        if self._awaiting_echo:
-            return self._clock % 4 == 0
-        settled = self._model and self._model.mature and self._clock - self._last_surprise > WORD
-        return self._clock % (128 if settled else 16) == 0
+        if self._first_sound is None:
+            return False
+        if self._model is None:
+            if self._awaiting_echo:
+                return self._clock % 2 == 0
+            return self._clock % (8 if self._frames_played < PROBATION else 32) == 0
+        settled = self._model.mature and self._clock - self._last_surprise > WORD
+        return self._clock % (256 if settled else 16) == 0
 
     def _locate_echo(self) -> None:
-        """Find the echo, and follow its delay as the clocks drift or a device's buffer slips."""
-        delay = self._search.find(
-            self._mic.last(WINDOW),
-            self._played.last(HISTORY),
-            self._clock * FRAME,
-            expected=self._awaiting_echo and self._model is None,
-        )
-        if delay is None or self._is_late_for_a_first_echo(delay):
-            return
+        # The silence from before the microphone opened is not the room's.
+        heard = min(max(self._clock * FRAME, WINDOW), BACKGROUND)
+        comparison = Comparison(self._mic.last(heard), self._played.last(HISTORY))
+        match = comparison.sharpest()
+        if self._search.accepts(match, self._clock * FRAME):
+            self._follow(match.delay)
+        elif self._model is None:  # The delay of a tone is too rough to move a known echo by.
+            notes = comparison.same_notes()
+            if notes.strength > LIKELY:
+                self._follow(notes.delay)
+            elif max(match.strength, notes.strength) > POSSIBLE:
+                self._last_doubt = self._clock
+            elif heard > WINDOW and comparison.sounding_frames >= ENOUGH:
+                self._someone_else = True
+
+    def _follow(self, delay: int) -> None:
+        """Take up the echo's delay, which moves as the clocks drift or a device's buffer slips."""
         jumped = abs(delay - self._delay) > 2 * FRAME
         self._delay = delay
+        # WebRTC's canceller looks only half a second back, so a later echo is brought closer.
+        if not 0 <= delay - self._head_start <= USUAL:
+            self._head_start = delay - USUAL // 4 if delay > USUAL else 0
         if self._model is None or (jumped and not self._model.mature):
             self._learn_afresh()
         elif jumped:
@@ -201,15 +237,9 @@ class EchoCanceller:
             self._changes.append(self._clock)
             self._change_is_new = False
 
-    def _is_late_for_a_first_echo(self, delay: int) -> bool:
-        """A reply that had no echo has none at its end either, but the end can match an onset."""
-        searched = self._last_sound - (self._first_sound or 0) > 2 * FIRST_ECHO
-        return self._model is None and searched and self._clock - delay // FRAME >= self._last_sound
-
     def _learn_afresh(self) -> None:
         self._model = EchoModel()
-        # WebRTC's canceller looks only half a second back, so a later echo is brought closer.
-        self._head_start = self._delay - USUAL // 4 if self._delay > USUAL else 0
+        self._last_source = self._clock
         self._unexplained = _History(WINDOW)
         self._last_change, self._change_is_new = self._clock, True
 
