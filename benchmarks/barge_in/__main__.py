@@ -58,13 +58,13 @@ class Bench:
         yield "Needless ducks a minute", f"{ducks / minutes:.2f}", ducks / minutes <= 2
 
     def late_echo(self):
-        for delay in ((0.2, 0.45), (0.45, 1), (1, 1.75)):
-            calls = scenes.late_echoes(self.corpus, self.rng, delay)
+        for delay, targeted in (((0.2, 0.35), False), ((0.35, 0.7), True), ((0.7, 1.75), False)):
+            calls = scenes.late_echoes(self.corpus, self.rng, delay, 30 if targeted else 10)
             cuts = [bool(self.hear(call)[1]) for call in calls]
             yield (
                 f"Cold starts cut by echo {delay[0]} to {delay[1]} s late",
                 share(cuts),
-                None,
+                not any(cuts) if targeted else None,
             )
 
     def barge_in(self):

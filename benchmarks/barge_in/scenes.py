@@ -1,8 +1,11 @@
 """The calls that each row of the report is measured on."""
 
 import numpy as np
+import soxr
 from corpus import RATE, active_level
 from room import BLOCK, USER_DB, Call, Room, gain, track
+
+from antiphon.audio.samples import from_mulaw, to_mulaw
 
 
 def nobody_speaks(corpus, rng):
@@ -12,12 +15,29 @@ def nobody_speaks(corpus, rng):
         yield Call(Room(rng, echo_db), 29, replies)
 
 
-def late_echoes(corpus, rng, delay):
-    """Cold starts on a wireless speaker or a long phone line."""
-    for echo_db in (-20, -10, 0, 6) * 5:
+def late_echoes(corpus, rng, delay, repeats):
+    """A cold start and a second reply, on a wireless speaker or a long phone line.
+
+    Every third call opens with only a word or two, whose echo may come after they have ended.
+    """
+    for index, echo_db in enumerate((-20, -10, 0, 6) * repeats):
         room = Room(rng, echo_db)
         room.delay = rng.uniform(*delay)
-        yield Call(room, 9, [(0.5, corpus.reply(rng, 6))])
+        first = 4 if index % 3 else rng.uniform(0.3, 1)
+        replies = [(0.5, corpus.reply(rng, first)), (first + 3, corpus.reply(rng, 3))]
+        yield (PhoneCall if index // 4 % 2 else Call)(room, first + 7 + room.delay, replies)
+
+
+class PhoneCall(Call):
+    """Both directions pass through 8 kHz mu-law."""
+
+    def microphone(self, played):
+        return self.line(super().microphone(self.line(played)))
+
+    @staticmethod
+    def line(sound):
+        narrow = from_mulaw(to_mulaw(soxr.resample(sound, RATE, 8_000)))
+        return soxr.resample(narrow, 8_000, RATE)
 
 
 def barge_ins(corpus, rng, echo_db, earliest, repeats):
