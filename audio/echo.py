@@ -32,6 +32,7 @@ AUDIBLE = 3e-5 * FRAME  # and at -45 dBFS.
 NEAR = 0.15
 NEAR_DISPUTED = 0.25  # or this share, when WebRTC's canceller removed nearly all of it.
 CLEAR = 4.0  # A resonance may lift an echo over the ceiling, but not over this many times it.
+SIBILANCE = slice(112, None)  # From 3.5 kHz up.
 
 LOUDER = 8.5  # The strength of match at which what was let through is the known echo,
 UNMASKED = 0.8  # if it is also this share of the strength in the whole microphone.
@@ -52,6 +53,8 @@ class Cleaned(NamedTuple):
     """Whether it seems to hold more than echo."""
     clear: bool = True
     """Whether that is beyond doubt."""
+    hiss: float = 0.0
+    """The power beyond the echo's that is too high to count as `near`, as an "s" is."""
 
 
 class EchoCanceller:
@@ -92,6 +95,7 @@ class EchoCanceller:
             return Cleaned(untouched)
 
         webrtc = self._webrtc.process(mic, self._played.last(FRAME, before=self._head_start))
+        hiss = 0.0
         if self._model is None:
             near = clear = not self._awaiting_echo
             # Its comfort noise can be louder than a quiet microphone.
@@ -100,14 +104,14 @@ class EchoCanceller:
         else:
             energy = float(webrtc.dot(webrtc))
             removed = energy < 0.1 * float(untouched.dot(untouched))
-            masked, near, clear = self._mask(self._model, webrtc_hears_echo=removed)
+            masked, near, clear, hiss = self._mask(self._model, webrtc_hears_echo=removed)
             # Where they differ, one of the two has lost the user or let echo through.
             want_louder = self._clock - self._last_near < WORD
             louder = energy > float(masked.dot(masked))
             sound = self._choose(webrtc, masked, use_webrtc=louder == want_louder)
         if self._search_is_due():
             self._locate_echo()
-        return Cleaned(sound, near, clear)
+        return Cleaned(sound, near, clear, hiss)
 
     def found_new_echo(self) -> bool:
         """Whether what was just let through is an echo after all. If so, it is learned."""
@@ -157,6 +161,7 @@ class EchoCanceller:
         share = NEAR_DISPUTED if webrtc_hears_echo else NEAR
         near = _beyond(heard, echo) > share
         clear = near and _beyond(heard, np.minimum(heard, CLEAR * ceiling)) > NEAR
+        hiss = float((heard - echo)[SIBILANCE].sum()) / FRAME**2
 
         if near:
             self._last_near = self._clock
@@ -174,7 +179,7 @@ class EchoCanceller:
         else:
             masked, self._overlap = self._mic.last(FRAME, FRAME) * LEFT, silence(FRAME)
         self._unexplained.add(masked if self._clock - self._last_near < 2 else silence(FRAME))
-        return Cleaned(masked, near, clear)
+        return Cleaned(masked, near, clear, hiss)
 
     def _search_is_due(self) -> bool:
         if self._first_sound is None or self._clock - self._first_sound < WINDOW // FRAME:
