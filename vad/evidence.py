@@ -11,6 +11,7 @@ suits one microphone more than another. Durations are in frames of 16 ms.
 import math
 from collections import deque
 from itertools import islice
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from .timbre import Timbre
 
 MEMORY = 40
 ABOVE_NOISE = 6.0
-HISS_ABOVE_NOISE = 14.0  # A hiss is measured over all frequencies, and the noise over some.
+HISS_ABOVE_NOISE = 12.0  # The noise is measured below 3 kHz, and may be stronger above.
 HISS_TO_VOWEL = 18  # Time enough for the "t" of "stop", and for its vowel to be judged.
 # A syllable counts this much later, unless a hiss led it. The canceller needs that much of a sound
 # to know it for an echo that it had not yet found.
@@ -35,18 +36,21 @@ class _Vowel(NamedTuple):
     """The least that passes for a vowel when there is no clear pitch to follow."""
 
     frames: int
-    score: float
     fall: float
-    """How far below the sound's peak it may end. A knock has died away by then."""
-    formants: float
+    """How far below the sound's peak any of them may be. A knock dies away faster."""
+    score: float = 0.55
+    periodicity: float = pitch.PERIODIC
+    formants: float = 0.16
     """Their share of the power. A thud's power lies lower, and a cough's is spread."""
-    fundamental: float
+    fundamental: float = 0.02
     """Its share of the power. Voices with no clear pitch are low ones, unlike a bark or a clap."""
 
 
-CURT = _Vowel(frames=4, score=0.55, fall=7, formants=0.16, fundamental=0.02)  # As in "no".
-AFTER_HISS = _Vowel(frames=3, score=0.55, fall=10, formants=0.16, fundamental=0)  # "Stop".
-DRAWN = _Vowel(frames=7, score=0.8, fall=9, formants=0.06, fundamental=0.02)  # "Wait".
+CURT = (_Vowel(3, fall=3), _Vowel(4, fall=6), _Vowel(5, fall=9))
+# The vowel of "wait" is less open than those of "stop" and "no", but it lasts.
+DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.06)
+# Hardly anything but speech has a hiss and then a vowel, so less of each sign will do.
+AFTER_HISS = _Vowel(3, fall=10, score=0.5, periodicity=0.21, formants=0.1, fundamental=0)
 
 
 def _low_pass(hertz: float) -> Samples:
@@ -79,11 +83,13 @@ class VoiceEvidence:
 
     def hear(self, mic: Samples, cleaned: Cleaned) -> None:
         """Take a frame, and what the echo canceller made of it."""
-        sound, near, clear = cleaned
+        sound, near, clear, hiss = cleaned
         floor = self._noise.follow(_level(mic))
+        hidden_hiss = not near and _decibels(hiss) > floor + HISS_ABOVE_NOISE
         if not (near or any(self._nears)):
             self._levels.appendleft(floor)
-            self.forget()  # Nothing but echo, as in most of a reply: spare the detectors.
+            self._follow_hiss(hidden_hiss)
+            self._forget_voice()  # Nothing but echo, as in most of a reply: spare the detectors.
             return
         level = _level(sound)
         self._levels.appendleft(level)
@@ -101,8 +107,9 @@ class VoiceEvidence:
         noticed = near and level > floor + ABOVE_NOISE + 2 and self._first_stage.score(scaled)
         self._noticed = self._noticed + 1 if noticed else 0
 
-        may_hiss = _decibels(sound) > floor + HISS_ABOVE_NOISE
+        may_hiss = _decibels(_power(sound)) > floor + HISS_ABOVE_NOISE
         self._analyse(sound, audible=audible, may_hiss=may_hiss)
+        self._follow_hiss(hidden_hiss or (may_hiss and self._timbres[0].hissing))
         self._previous = sound
 
         # A vowel holds its pitch and its level. What was struck may ring, but it dies away.
@@ -115,13 +122,17 @@ class VoiceEvidence:
 
     def forget(self) -> None:
         """Let nothing heard so far count as speech."""
+        self._forget_voice()
+        self._hisses.clear()
+        self._hissing = 0
+
+    def _forget_voice(self) -> None:
         self._vowels.clear()
         self._spoken_vowels.clear()
         self._syllables.clear()
         self._unripe.clear()
-        self._hisses.clear()
         self._clears.clear()
-        self._audible = self._noticed = self._hissing = 0
+        self._audible = self._noticed = 0
 
     @property
     def noticed(self) -> bool:
@@ -140,6 +151,7 @@ class VoiceEvidence:
         return (
             _count(self._syllables, 1) > 0
             or (_count(vowels, 14) >= 5 and self._scored(14, 0.55))
+            or (_count(vowels, 14) >= 8 and self._scored(14, 0.4))
             or (sum(vowels) >= 6 and self._scored(MEMORY, 0.6))
             or (self._hoarse and sum(vowels) >= 2)
         )
@@ -176,29 +188,29 @@ class VoiceEvidence:
                 tone = pitch.measure(spectrum)
         self._pitches.appendleft(tone)
         self._timbres.appendleft(timbre)
-        self._hissing = self._hissing + 1 if may_hiss and timbre.hissing else 0
+
+    def _follow_hiss(self, hissing: bool) -> None:
+        self._hissing = self._hissing + 1 if hissing else 0
         self._hisses.appendleft(self._hissing >= 3)
 
     def _weigh_syllable(self) -> None:
         """Look for a vowel too brief, low or creaky for its pitch to be followed."""
-        periodicity = sum(each.periodicity for each in self._pitches) / len(self._pitches)
-        voiced = periodicity > 0.2 and not pitch.is_hum(*self._periods)
-        # Hardly anything but speech has a hiss and then a vowel, so less of the vowel will do.
-        after_hiss = voiced and any(self._hisses) and self._is_like(AFTER_HISS)
-        alone = voiced and ((periodicity > 0.23 and self._is_like(CURT)) or self._is_like(DRAWN))
         ripe = len(self._unripe) == RIPENING and self._unripe.pop()
-        self._unripe.appendleft(alone)
-        self._syllables.appendleft(after_hiss or ripe)
+        self._unripe.appendleft(any(map(self._is_like, (*CURT, DRAWN))))
+        self._syllables.appendleft(ripe or (any(self._hisses) and self._is_like(AFTER_HISS)))
 
     def _is_like(self, vowel: _Vowel) -> bool:
         """Whether the latest frames rose from quiet, hold their level and sound like this vowel."""
         if self._audible < vowel.frames or not self._scored(vowel.frames, vowel.score):
             return False
         levels = list(self._levels)
+        if min(levels[: vowel.frames]) <= max(levels) - vowel.fall:
+            return False
         timbre = Timbre.across(islice(self._timbres, vowel.frames))
         return (
-            levels[0] > max(max(levels) - vowel.fall, min(levels[:20]) + 15)
-            and min(levels[: vowel.frames]) > max(levels[:14]) - 9
+            levels[0] > min(levels[:20]) + 15
+            and fmean(each.periodicity for each in self._pitches) > vowel.periodicity
+            and not pitch.is_hum(*self._periods)
             and timbre.formants > vowel.formants * timbre.whole
             and timbre.fundamental > vowel.fundamental * timbre.whole
         )
@@ -237,8 +249,12 @@ def _count(signs: deque[bool], frames: int) -> int:
 
 def _level(frame: Samples) -> float:
     """In dBFS, leaving out hiss, rumble and any constant offset."""
-    return _decibels(np.correlate(frame, SPEECH_BAND))
+    return _decibels(_power(np.correlate(frame, SPEECH_BAND)))
 
 
-def _decibels(sound: Samples) -> float:
-    return 10 * math.log10(max(float(sound.dot(sound)) / len(sound), 1e-10))
+def _power(sound: Samples) -> float:
+    return float(sound.dot(sound)) / len(sound)
+
+
+def _decibels(power: float) -> float:
+    return 10 * math.log10(max(power, 1e-10))
