@@ -50,7 +50,7 @@ CURT = (_Vowel(3, fall=3), _Vowel(4, fall=6), _Vowel(5, fall=9))
 # The vowel of "wait" is less open than those of "stop" and "no", but it lasts.
 DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.06)
 # Hardly anything but speech has a hiss and then a vowel, so less of each sign will do.
-AFTER_HISS = _Vowel(3, fall=10, score=0.5, periodicity=0.21, formants=0.1, fundamental=0)
+AFTER_HISS = _Vowel(3, fall=10, score=0.5, periodicity=0.21, fundamental=0)
 
 
 def _low_pass(hertz: float) -> Samples:
