@@ -155,7 +155,7 @@ class EchoCanceller:
         lowered = 0.5 * ceiling
         if self._clock - self._last_near >= WORD // 2:
             self._near_run = 0
-        echo = heard
+        echo: Samples = heard
         if model.ready:
             echo = np.minimum(heard, lowered if self._near_run >= 3 else ceiling)
         share = NEAR_DISPUTED if webrtc_hears_echo else NEAR
