@@ -26,6 +26,7 @@ from .timbre import Timbre
 MEMORY = 40
 ABOVE_NOISE = 6.0
 HISS_ABOVE_NOISE = 12.0  # The noise is measured below 3 kHz, and may be stronger above.
+ONSET = 6  # What a syllable may have before its vowel, such as the "n" of "no".
 HISS_TO_VOWEL = 18  # Time enough for the "t" of "stop", and for its vowel to be judged.
 # A syllable counts this much later, unless a hiss led it. The canceller needs that much of a sound
 # to know it for an echo that it had not yet found.
@@ -46,9 +47,10 @@ class _Vowel(NamedTuple):
     """Its share of the power. Voices with no clear pitch are low ones, unlike a bark or a clap."""
 
 
-CURT = (_Vowel(3, fall=3), _Vowel(4, fall=6), _Vowel(5, fall=9))
+# The last falls as a knock does in a room that rings, so it has to be more plainly periodic.
+CURT = (_Vowel(3, fall=3), _Vowel(4, fall=6), _Vowel(5, fall=9, periodicity=0.3))
 # The vowel of "wait" is less open than those of "stop" and "no", but it lasts.
-DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.06)
+DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.1)
 # Hardly anything but speech has a hiss and then a vowel, so less of each sign will do.
 AFTER_HISS = _Vowel(3, fall=10, score=0.5, periodicity=0.21, fundamental=0)
 
@@ -151,7 +153,6 @@ class VoiceEvidence:
         return (
             _count(self._syllables, 1) > 0
             or (_count(vowels, 14) >= 5 and self._scored(14, 0.55))
-            or (_count(vowels, 14) >= 8 and self._scored(14, 0.4))
             or (sum(vowels) >= 6 and self._scored(MEMORY, 0.6))
             or (self._hoarse and sum(vowels) >= 2)
         )
@@ -206,12 +207,15 @@ class VoiceEvidence:
         levels = list(self._levels)
         if min(levels[: vowel.frames]) <= max(levels) - vowel.fall:
             return False
+        if max(levels[vowel.frames + ONSET :]) > max(levels) - 10:
+            return False  # A command stands alone. Coughs, knocks and laughs come in a series.
         timbre = Timbre.across(islice(self._timbres, vowel.frames))
         return (
             levels[0] > min(levels[:20]) + 15
             and fmean(each.periodicity for each in self._pitches) > vowel.periodicity
             and not pitch.is_hum(*self._periods)
             and timbre.formants > vowel.formants * timbre.whole
+            and timbre.sibilance < 0.05 * timbre.whole  # Even a voiced cough is breathy.
             and timbre.fundamental > vowel.fundamental * timbre.whole
         )
 

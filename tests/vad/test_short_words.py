@@ -68,6 +68,11 @@ def test_a_hiss_under_the_echo_vouches_for_a_doubtful_vowel():
     assert starts_speech(over_echo(2.5, after_hiss(vowel)), REPLY)
 
 
+def test_a_grunt_after_the_burst_of_a_cough_does_not_interrupt():
+    burst = np.convolve(noise(0.08, -26), np.ones(4) / 2)
+    assert not starts_speech(alone(place(0.5, (0, burst), (0.3, creak(AH, 0.1)))))
+
+
 def test_a_hiss_alone_does_not_interrupt():
     assert not starts_speech(alone(after_hiss(silence(0))))
 
