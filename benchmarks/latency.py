@@ -24,7 +24,8 @@ from tests.support.speech import speech
 
 from .page import judged, publish_rows
 
-SILENCE = ClientDetection().silence
+DETECTION = ClientDetection(models=False)  # so that every turn ends after the same silence
+SILENCE = DETECTION.silence
 QUESTIONS = [
     "How are you today?",
     "What is the capital of France?",
@@ -85,7 +86,7 @@ def spread(values):
 async def scripted():
     clips = [speech(name) for name in ("question", "interruption", "yes", "stop")] * 5
     async with ScriptedServer(respond=lambda _: "Certainly.") as server:
-        stages = await converse(Agent(), server.endpoint, clips)
+        stages = await converse(Agent(turn_detection=DETECTION), server.endpoint, clips)
     client = judged(spread(stages["client"]), met=median(stages["client"]) <= 20)
     return [
         ("End of speech to first sound, scripted server", "", spread(stages["total"])),
@@ -98,7 +99,11 @@ async def scripted():
 
 async def local():
     clips = [trimmed(pcm) for pcm in await synthesize(QUESTIONS)]
-    agent = Agent("You are a voice assistant. Answer in one short sentence.", model=LOCAL_MODEL)
+    agent = Agent(
+        "You are a voice assistant. Answer in one short sentence.",
+        model=LOCAL_MODEL,
+        turn_detection=DETECTION,
+    )
     async with TimedModel() as model, LiveServer(model) as server:
         stages = await converse(agent, server.endpoint, clips, lambda: model.transcribing)
         gigabytes = peak_gigabytes()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _NOISY_ROOM = -35  # dBFS
 _CLIPPING = -0.5  # dBFS
-_LATE_ECHO = 0.35  # seconds: the latest first echo that the canceller finds before it is heard
+_LATE_ECHO = 0.7  # seconds: up to here, a first echo is measured not to interrupt
 _COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
 
 
@@ -87,13 +87,16 @@ def _echo(check: "SoundCheck") -> Finding:
     if check.echo.delay <= _LATE_ECHO:
         return Finding("ok", "echo", echo)
     if check.echo.delay < LONGEST / MIC_RATE:
-        harm = "That is too late to cancel at once, so the first reply may interrupt itself"
+        harm = "That is too late to be sure of, so the first reply may interrupt itself"
     else:
         harm = "That is too late to cancel at all, so replies will interrupt themselves"
     return Finding("note", "echo", f"{echo} {harm}: use a wired speaker or headphones.")
 
 
 def _detectors() -> Iterator[Finding]:
+    from ..vad import ClientDetection
+    from ..vad.shared_judge import models_of
+
     for subject, module, package in (
         ("canceller", "pywebrtc_audio", "pywebrtc-audio"),
         ("detector", "webrtcvad", "webrtcvad-wheels"),
@@ -111,6 +114,11 @@ def _detectors() -> Iterator[Finding]:
             "`pip install earshot` or, on an Intel Mac, use the `silero` extra."
         )
         yield Finding("note", "detector", message)
+    if models_of(ClientDetection()):
+        yield Finding("ok", "turn models", "On. The first session fetches any that are missing.")
+    else:
+        message = 'Off, so "mm-hm" stops a reply. They come with the `turns` extra.'
+        yield Finding("ok", "turn models", message)
 
 
 def _loads(module: str) -> bool:

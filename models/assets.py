@@ -72,6 +72,8 @@ class Asset:
         if isinstance(source, str):
             from .hub import download
 
+            if not self.hub_files:
+                raise ModelError(f"{source} has no {self.patterns[-1]}.")
             # One by one and on this thread, so that an exit stops the download and tidies up.
             paths = [download(source, f.filename, f.commit_hash) for f in self.hub_files]
             source = paths[0].parent

@@ -57,8 +57,9 @@ class Judge:
         sound = _levelled(from_pcm16(question.pcm))
         if isinstance(question, WhatWasThat):
             return self._meaning(sound, question.words)
-        dangling = question.words is not None and self._dangles(sound, question.words)
-        return Ending(0.0, dangling=True) if dangling else Ending(self._smart_turn.finished(sound))
+        if question.words and self._dangles(sound, question.words):
+            return Ending(0.0, dangling=True)
+        return Ending(self._smart_turn.finished(sound) if question.by_tune else 1.0)
 
     def _meaning(self, sound: Samples, words: Words) -> Meaning:
         if (voice := self._voice(sound)) < MAYBE_A_VOICE:

@@ -24,7 +24,8 @@ class HaveTheyFinished:
 
     pcm: bytes = field(repr=False)
     words: Words | None
-    """Without them, only the voice's tune is judged."""
+    by_tune: bool = True
+    """Each is left out in a language for which it is not known."""
 
 
 Meaning: TypeAlias = Literal["command", "words", "backchannel", "noise"]

@@ -55,14 +55,17 @@ _judges: dict[TurnModels, SharedJudge] = {}
 _starting = threading.Lock()
 
 
-def judge_for(settings: ClientDetection) -> SharedJudge | None:
-    """Returns at once, having begun to load it if need be. One that failed is tried again."""
+def models_of(settings: ClientDetection) -> TurnModels | None:
     models = settings.models
     if models is None:
         models = os.environ.get("ANTIPHON_TURN_MODELS", "").lower() != "off" and _installed()
-    if not models:
+    return TurnModels() if models is True else models or None
+
+
+def judge_for(settings: ClientDetection) -> SharedJudge | None:
+    """Returns at once, having begun to load it if need be. One that failed is tried again."""
+    if (models := models_of(settings)) is None:
         return None
-    models = TurnModels() if models is True else models
     with _starting:
         if models not in _judges or _judges[models].failed:
             _judges[models] = SharedJudge(models)

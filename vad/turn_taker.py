@@ -140,6 +140,8 @@ class TurnTaker:
         return cues
 
     def _ask_if_finished(self, situation: Situation | None, pcm: bytes) -> HaveTheyFinished | None:
-        if situation is None or primary(situation.language) not in KNOWN_TUNES.split():
+        if situation is None:
             return None
-        return HaveTheyFinished(pcm, words_for(situation.language, self._settings.words))
+        words = words_for(situation.language, self._settings.words)
+        by_tune = primary(situation.language) in KNOWN_TUNES.split()
+        return HaveTheyFinished(pcm, words, by_tune) if words or by_tune else None

@@ -54,7 +54,7 @@ def test_headphones_have_no_echo(room, talking):
 @pytest.mark.parametrize(
     ("delay", "gain", "noise", "advice"),
     [
-        (0.6, 0.5, 0.001, "too late"),
+        (0.9, 0.5, 0.001, "too late"),
         (2.0, 0.5, 0.001, "at all"),
         (0.05, 9, 0.001, "It clips"),
         (0.05, 1, 0.05, "noisy"),
@@ -64,6 +64,12 @@ def test_a_difficult_room_gets_advice(room, delay, gain, noise, advice):
     room.echo, room.hears = (room, delay, gain), hiss(noise)
     status, report = examine()
     assert status == 0 and re.search(f"note .*{advice}", report)
+
+
+def test_it_says_whether_the_turn_models_are_on(room, monkeypatch):
+    assert "turn models Off" in examine()[1]
+    monkeypatch.delenv("ANTIPHON_TURN_MODELS")
+    assert "turn models On" in examine()[1]
 
 
 def test_a_microphone_of_zeros_fails(room):

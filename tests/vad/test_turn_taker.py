@@ -125,10 +125,13 @@ class TestLanguages:
         call = over_a_reply(says("backchannel"), (1, YES), **options)
         assert [question.words.language for _, question in call.asked] == [lists]
 
-    @pytest.mark.parametrize(("language", "asked"), [("ja-JP", 1), ("sw", 0)])
-    def test_the_tune_is_judged_only_where_the_model_knows_it(self, language, asked):
-        call = judged(says(), language=language).hear(place(3, (1, YES)))
-        assert [question.words for _, question in call.asked] == [None] * asked
+    @pytest.mark.parametrize(
+        ("language", "asked"), [("ja-JP", [(False, True)]), ("sv", [(True, False)]), ("sw", [])]
+    )
+    def test_an_ending_is_judged_by_what_is_known_of_the_language(self, language, asked):
+        settings = {"words": [Words(language="sv", unfinished=["och"])]}
+        call = judged(says(), language=language, settings=settings).hear(place(3, (1, YES)))
+        assert [(bool(question.words), question.by_tune) for _, question in call.asked] == asked
         assert call.kinds == [SpeechStart, SpeechEnd]
 
 

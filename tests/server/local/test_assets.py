@@ -1,5 +1,3 @@
-import hashlib
-import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +8,9 @@ import pytest
 from antiphon.models.errors import ModelError
 from antiphon.server.errors import ServerError
 from antiphon.server.local import assets
-from support.http_server import http_server
+from support.hub import serving
 from support.tiny_llama import write_tiny_llama
 
-COMMIT = "a" * 40
 INSTALL = """
 import time
 from antiphon.server.local import assets
@@ -21,29 +18,6 @@ time.sleep = lambda seconds: None  # between the hub client's retries
 model = assets.chat_model("acme/tiny")
 print(model.download_bytes(), model.install())
 """
-
-
-class Hub:
-    def __init__(self, folder):
-        self.folder, self.cut, self.requests = folder, False, []
-
-    def __call__(self, request):
-        path = request.path.partition("?")[0]
-        self.requests.append(path)
-        headers = {}
-        if "/resolve/" in path:
-            body = (self.folder / path.rpartition("/")[2]).read_bytes()
-            headers = {"X_Repo_Commit": COMMIT, "ETag": hashlib.sha256(body).hexdigest()}
-        elif "/tree/" in path:
-            files = [(file.name, file.stat().st_size) for file in self.folder.iterdir()]
-            tree = [{"type": "file", "path": n, "size": size, "oid": COMMIT} for n, size in files]
-            body = json.dumps(tree).encode()
-        else:
-            body = json.dumps({"id": "acme/tiny", "sha": COMMIT}).encode()
-        request.start(Content_Length=len(body), **headers)
-        if request.command == "GET":
-            cut = self.cut and path.endswith(".safetensors")
-            request.wfile.write(body[:1000] if cut else body)
 
 
 @pytest.fixture
@@ -55,18 +29,11 @@ def source(tmp_path, monkeypatch):
 
 @pytest.fixture
 def hub(source, tmp_path, monkeypatch):
-    hub = Hub(source)
-    with http_server(hub) as url:
-        monkeypatch.setenv("HF_ENDPOINT", url)
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
-        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(source, tmp_path / "hub", monkeypatch) as hub:
         yield hub
 
 
 def install():
-    # The hub's client reads its settings when it is imported.
     return subprocess.run([sys.executable, "-c", INSTALL], capture_output=True, text=True)
 
 
