@@ -49,6 +49,11 @@ class Situation(Protocol):
     @property
     def language(self) -> str | None: ...
     @property
+    def mid_reply(self) -> bool:
+        """Whether the model has begun to speak and has more to say, even if it is silent now."""
+        ...
+
+    @property
     def answer_expected(self) -> bool:
         """Whether "yes" would be an answer, and not just a sign of listening."""
         ...

@@ -85,6 +85,8 @@ class _Reply:
     The model speaks from the first sound to the file's end, whatever is decided.
     """
 
+    mid_reply = False
+
     def __init__(self, frames: Iterator[Samples], language: str | None) -> None:
         self.language = language
         self.speaking = False

@@ -78,9 +78,12 @@ class TurnTaker:
         self._noisy = max(self._noisy - 1, 0)
         cues: list[Cue] = [Duck()] if onset.ducking and not was_ducking else []
         if self._confirms(moment, deaf=deaf):
-            if speaking and not (was_ducking or cues):
+            # A listener murmurs in a reply's gaps above all.
+            in_a_gap = self._settings.barge_in and moment.judged and moment.judged.mid_reply
+            held = (speaking or in_a_gap) and self._judge(onset, moment, voiced=True)
+            if (speaking or held) and not (was_ducking or cues):
                 cues.append(Duck())
-            if speaking and self._judge(onset, moment, voiced=True):
+            if held:
                 return cues if self._noisy else [*cues, Pause()]
             return [*cues, self._open(onset.sound())]
         if was_ducking and not onset.ducking:
@@ -106,7 +109,7 @@ class TurnTaker:
         words = words_for(situation.language, self._settings.words) if situation else None
         if not (situation and words) or (not voiced and self._is_echo()):
             return False
-        answers = situation.answer_expected or not moment.model_speaking
+        answers = situation.answer_expected
         self._state = Overlap(onset.sound(), onset.sounded, words, voiced=voiced, answers=answers)
         return True
 

@@ -7,7 +7,7 @@ from corpus import RATE
 
 from antiphon.vad.listener import Heard
 
-MID_REPLY = SimpleNamespace(language=None, answer_expected=False)
+MID_REPLY = SimpleNamespace(language=None, mid_reply=False, answer_expected=False)
 
 
 class Judged:

@@ -166,6 +166,10 @@ class Conversation:
         return self.plans.current.agent.language
 
     @property
+    def mid_reply(self) -> bool:
+        return self._expectation.mid_reply
+
+    @property
     def answer_expected(self) -> bool:
         """Whether a mere "yes" or "mm-hm" would now be an answer, and so take the turn."""
         return self._expectation.answer_expected

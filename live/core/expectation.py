@@ -34,7 +34,13 @@ class Expectation:
         )
 
     @property
+    def mid_reply(self) -> bool:
+        """More of a reply is to come, although what has come may have been played."""
+        return any(r.spoke and not (r.is_over or r.discarded) for r in self._replies.live)
+
+    @property
     def _reply_runs_out(self) -> bool:
         """Or has done so already. One that waits for a tool's result has more to say."""
-        arriving = (r for r in self._replies.live if r.spoke and not (r.is_over or r.discarded))
-        return self._playout.unheard <= NEAR_THE_END and not (any(arriving) or self._calls.blocking)
+        return self._playout.unheard <= NEAR_THE_END and not (
+            self.mid_reply or self._calls.blocking
+        )

@@ -19,10 +19,11 @@ class Call:
         self.judge = self.situation = None
         self.asked = []
 
-    def judged_by(self, judge, *, after=0.0, language=None, answer_expected=False):
+    def judged_by(self, judge, *, after=0.0, **situation):
         """`judge` gives each question's verdict, which arrives so many seconds `after` it."""
         self.judge, self.after = judge, after
-        self.situation = SimpleNamespace(language=language, answer_expected=answer_expected)
+        usual = {"language": None, "mid_reply": False, "answer_expected": False}
+        self.situation = SimpleNamespace(**usual | situation)
         return self
 
     def hear(self, mic, played=None, *, block=160, speaking=None):

@@ -44,6 +44,27 @@ async def test_the_model_never_hears_of_a_backchannel(monkeypatch):
     assert threads and threading.current_thread() not in threads
 
 
+@pytest.mark.parametrize(
+    ("said", "verdict"), [("Once upon a time,", "playback_restored"), ("Ready?", "interrupted")]
+)
+@on_virtual_time
+async def test_a_voice_in_a_gap_of_the_reply_is_judged_too(monkeypatch, said, verdict):
+    install_judge(monkeypatch, says("backchannel"))
+    async with talking(Agent(), audio=(sound := FileAudio())) as peer:
+        await peer.type("Tell a story")
+        await peer.send(words(said), audio(1))
+        await pause(3)
+        assert peer.session.phase is Phase.ACTIVE
+        sound.speak(speech("yes"))
+        await pause(0.3)
+        await peer.send(audio(1))
+        await pause(0.1)
+        assert peer.session.levels[1] == 0
+        await pause(1)
+        assert [event.type for event in peer.of(*HOLDS)] == ["playback_paused", verdict]
+        assert (peer.session.levels[1] > 0) == (verdict == "playback_restored")
+
+
 @on_virtual_time
 async def test_a_command_reaches_it_whole(monkeypatch):
     install_judge(monkeypatch, says("command"))
