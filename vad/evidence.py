@@ -50,7 +50,7 @@ class _Vowel(NamedTuple):
 # The last falls as a knock does in a room that rings, so it has to be more plainly periodic.
 CURT = (_Vowel(3, fall=3), _Vowel(4, fall=6), _Vowel(5, fall=9, periodicity=0.3))
 # The vowel of "wait" is less open than those of "stop" and "no", but it lasts.
-DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.1)
+DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.08)
 # Hardly anything but speech has a hiss and then a vowel, so less of each sign will do.
 AFTER_HISS = _Vowel(3, fall=10, score=0.5, periodicity=0.21, fundamental=0)
 
@@ -149,11 +149,11 @@ class VoiceEvidence:
     @property
     def certain(self) -> bool:
         """Enough to stop a reply for: a short or clear syllable, hidden ones, or a hoarse one."""
-        vowels = self._spoken_vowels
+        vowels = self._spoken_vowels  # A shrill voice has to go on for longer.
         return (
             _count(self._syllables, 1) > 0
             or (_count(vowels, 14) >= 5 and self._scored(14, 0.55))
-            or (sum(vowels) >= 6 and self._scored(MEMORY, 0.6))
+            or (sum(self._vowels) >= 6 and self._scored(MEMORY, 0.6))
             or (self._hoarse and sum(vowels) >= 2)
         )
 

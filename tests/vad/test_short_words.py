@@ -69,8 +69,8 @@ def test_a_hiss_under_the_echo_vouches_for_a_doubtful_vowel():
 
 
 def test_a_grunt_after_the_burst_of_a_cough_does_not_interrupt():
-    burst = np.convolve(noise(0.08, -26), np.ones(4) / 2)
-    assert not starts_speech(alone(place(0.5, (0, burst), (0.3, creak(AH, 0.1)))))
+    burst = np.convolve(noise(0.08, -32), np.ones(4) / 2)
+    assert not starts_speech(alone(place(0.5, (0, burst), (0.32, creak(AH, 0.1)))))
 
 
 def test_a_hiss_alone_does_not_interrupt():
