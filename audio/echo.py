@@ -70,7 +70,8 @@ class EchoCanceller:
         self._played = _History(HISTORY)
         self._overlap = silence(FRAME)
         self._chose_webrtc = False
-        self._clock = self._near_run = 0
+        self._clock = 0
+        self._near_run: int = 0
         self._first_sound: int | None = None
         self._last_sound = self._last_near = self._last_surprise = -LINGER
         self._last_change = -LINGER
@@ -155,7 +156,7 @@ class EchoCanceller:
         lowered = 0.5 * ceiling
         if self._clock - self._last_near >= WORD // 2:
             self._near_run = 0
-        echo: Samples = heard
+        echo = heard
         if model.ready:
             echo = np.minimum(heard, lowered if self._near_run >= 3 else ceiling)
         share = NEAR_DISPUTED if webrtc_hears_echo else NEAR
