@@ -41,7 +41,7 @@ class _Vowel(NamedTuple):
     """How far below the sound's peak any of them may be. A knock dies away faster."""
     score: float = 0.55
     periodicity: float = pitch.PERIODIC
-    formants: float = 0.16
+    formants: float = 0.22
     """Their share of the power. A thud's power lies lower, and a cough's is spread."""
     fundamental: float = 0.02
     """Its share of the power. Voices with no clear pitch are low ones, unlike a bark or a clap."""
