@@ -82,7 +82,8 @@ class EchoCanceller:
         self._played = _History(HISTORY)
         self._overlap = silence(FRAME)
         self._chose_webrtc = False
-        self._clock = self._near_run = self._frames_played = 0
+        self._clock = self._frames_played = 0
+        self._near_run: int = 0
         self._someone_else = False  # Whether a sound was heard that had not been played.
         self._first_sound: int | None = None
         self._last_sound = self._last_near = self._last_surprise = -LINGER
@@ -177,7 +178,7 @@ class EchoCanceller:
         lowered = 0.5 * ceiling
         if self._clock - self._last_near >= WORD // 2:
             self._near_run = 0
-        echo: Samples = heard
+        echo = heard
         # A reply may be too short to learn from, but its echo ends all the same.
         if model.ready or self._clock - self._last_source > TAIL:
             echo = np.minimum(heard, lowered if self._near_run >= 3 else ceiling)

@@ -1,3 +1,5 @@
+from itertools import starmap
+
 import numpy as np
 import pytest
 
@@ -49,7 +51,7 @@ def test_a_voice_is_clear_of_the_echo_and_a_swell_in_the_echo_is_not(user_gain, 
     mic += place(8, (3, speech("stop") * user_gain))
     canceller = EchoCanceller()
     frames = zip(mic.reshape(-1, FRAME), REPLY.reshape(-1, FRAME), strict=True)
-    verdicts = [canceller.process(*frame)[1:] for frame in frames]
+    verdicts = [(cleaned.near, cleaned.clear) for cleaned in starmap(canceller.process, frames)]
     swell = slice(3 * RATE // FRAME, 4 * RATE // FRAME)
     assert np.any(verdicts[swell], axis=0).tolist() == [True, clear]
 
