@@ -80,17 +80,20 @@ class Whisper:
             raise ModelError(f"Whisper does not know the language {language!r}.")
         if hint:
             prompt = self._ids(f"<|startofprev|> {hint}") + prompt
+        most = 4 + TOKENS_A_SECOND * len(samples) // RATE
         (result,) = self._model.generate(
             self._runtime.StorageView.from_array(spectrogram[None]),
             [prompt],
             beam_size=1,
-            max_length=2 * max(len(prompt), 4 + TOKENS_A_SECOND * len(samples) // RATE),
+            max_length=most + max(most, len(prompt)),
             suppress_tokens=[],  # by default it may not open a bracket
         )
         _start, *tokens = result.sequences[0]
         length = len([*takewhile(lambda token: not token.startswith("<|"), tokens)])
         text = self._tokenizer.decode(result.sequences_ids[0][1 : 1 + length])
-        return Glance(text.strip(), whole=length < len(tokens))
+        if length < len(tokens):
+            return Glance(text.strip(), whole=True)
+        return Glance(without_broken_repeat(text.strip()), whole=False)
 
     def _ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
@@ -125,6 +128,12 @@ def windows(samples: Floats) -> Iterator[Floats]:
         samples = samples[cut:]
     if len(samples):
         yield samples
+
+
+def without_broken_repeat(text: str) -> str:
+    """Of "I see. I see. I", the last word was never said."""
+    start = max(map(text.rfind, ".?!")) + 1
+    return text[:start] if text.startswith(text[start:].strip()) and start else text
 
 
 def is_looping(text: str) -> bool:

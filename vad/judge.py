@@ -5,6 +5,8 @@ only when it is recognised as a backchannel or a noise, and any other voice coun
 """
 
 import re
+from collections.abc import Generator
+from contextlib import contextmanager
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +15,7 @@ import numpy as np
 
 from ..audio.samples import MIC_RATE, Samples, from_pcm16
 from ..models import sources, whisper
+from ..models.errors import ModelError
 from ..models.silero import VoiceScores
 from ..models.smart_turn import SmartTurn
 from .questions import Ending, Meaning, Question, Verdict, WhatWasThat
@@ -25,8 +28,8 @@ KNOWN_NOISE = re.compile(
     r"laugh|chuckl|giggl|cough|sneez|sniff|throat|sigh|gasp|groan|bark|dog", re.I
 )
 """Other tags, such as `[inaudible]` or `[music]`, are also what it writes for unclear speech."""
-MAYBE_A_VOICE, A_VOICE = 0.75, 0.9
-"""Silero's scores. Speech seldom gets less than the higher, or a bark more."""
+FAINT_VOICE, MAYBE_A_VOICE, A_VOICE = 0.4, 0.75, 0.9
+"""Silero's scores. A murmur may get as little as the first. The last parts words from barks."""
 
 
 class Files(NamedTuple):
@@ -39,30 +42,38 @@ class Judge:
     """Keeps nothing from one question to the next, so `callers` threads may use it at once."""
 
     def __init__(self, files: Files, *, callers: int = 1) -> None:
-        self._silero = files.silero.resolve(strict=True)
-        self._smart_turn = SmartTurn(files.smart_turn.resolve(strict=True))
-        self._whisper = whisper.Whisper(files.whisper, threads=1, callers=callers)
-        self._voice(np.zeros(MIC_RATE // 10, np.float32))  # loads it
+        trial = np.zeros(MIC_RATE // 10, np.float32)
+        with _loading("Silero", files.silero):
+            self._silero = files.silero.resolve()
+            self._voice(trial)
+        with _loading("Smart Turn", files.smart_turn):
+            self._smart_turn = SmartTurn(files.smart_turn)
+            self._smart_turn.finished(trial)
+        with _loading("Whisper", files.whisper):
+            self._whisper = whisper.Whisper(files.whisper, threads=1, callers=callers)
 
     @staticmethod
     def fetch(models: TurnModels) -> Files:
         """The first time, this downloads and converts. It contacts no host after that."""
         return Files(
-            Path(models.smart_turn) if models.smart_turn else sources.SMART_TURN.fetch(),
-            Path(models.silero) if models.silero else sources.SILERO.fetch(),
+            Path(models.smart_turn).expanduser()
+            if models.smart_turn
+            else sources.SMART_TURN.fetch(),
+            Path(models.silero).expanduser() if models.silero else sources.SILERO.fetch(),
             whisper.asset(models.whisper).install(),
         )
 
     def answer(self, question: Question) -> Verdict:
         sound = _levelled(from_pcm16(question.pcm))
         if isinstance(question, WhatWasThat):
-            return self._meaning(sound, question.words)
+            return self._meaning(sound, question)
         if question.words and self._dangles(sound, question.words):
             return Ending(0.0, dangling=True)
         return Ending(self._smart_turn.finished(sound) if question.by_tune else 1.0)
 
-    def _meaning(self, sound: Samples, words: Words) -> Meaning:
-        if (voice := self._voice(sound)) < MAYBE_A_VOICE:
+    def _meaning(self, sound: Samples, question: WhatWasThat) -> Meaning:
+        words, voice = question.words, self._voice(sound)
+        if voice < (FAINT_VOICE if question.may_be_an_answer else MAYBE_A_VOICE):
             return "noise"
         heard = self._whisper.glance(sound, primary(words.language), _hint(words)).text
         text = SOUND_TAG.sub(" ", heard)
@@ -86,6 +97,15 @@ class Judge:
         """Silero's mean score in the best 160 ms."""
         scores = VoiceScores(self._silero).add(sound[-whisper.GLANCE :])
         return sum(sorted(scores)[-5:]) / 5
+
+
+@contextmanager
+def _loading(name: str, path: Path) -> Generator[None]:
+    try:
+        yield
+    except Exception as error:  # each runtime has errors of its own, which name no file
+        cure = "If it is in the cache, delete its folder, and it will be fetched again"
+        raise ModelError(f"{name} does not load from {path}. {cure}. ({error})") from error
 
 
 def _hint(words: Words) -> str:

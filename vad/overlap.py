@@ -1,53 +1,73 @@
 """A sound over a reply, from when the judge takes it up to the verdict. Durations are in frames.
 
 Nobody can tell "no" from "oh" before the word is over. So the judge is asked when the voice stops,
-and every so often while it goes on. Any verdict can give the user the turn, but only one that has
-heard all of the sound can dismiss it. With no verdict in time, a voice takes the turn.
+and every so often while it goes on. Any verdict can give the user the turn, but a sound is
+dismissed only once all of it has been judged. With no verdict in time, a voice takes the turn.
 """
 
+from collections import deque
 from typing import Literal, TypeAlias
 
-from .questions import Meaning, WhatWasThat
+from .questions import Meaning, Situation, WhatWasThat
 from .words import Words
 
-Outcome: TypeAlias = Literal["speech", "backchannel", "noise"]
+Harmless: TypeAlias = Literal["backchannel", "noise"]
+Outcome: TypeAlias = Literal["speech"] | Harmless
 
 STOPPED = 10  # Longer than the silence inside "stop" or "okay".
 FIRST_ASKING = 52  # From the onset of a voice that goes on: a backchannel would be over by then.
 ASK_AGAIN = 38
+HEARD_AGAIN = 45  # Of a noise that has been judged, in case a word began in it.
 DEADLINE = 62
-LONGEST = 160  # A harmless sound holds up the reply for no longer.
+LONGEST_PAUSE = 160  # For a harmless sound.
+LONGEST_KEPT = 320
 
 
 class Overlap:
     def __init__(
-        self, frames: list[bytes], sounded: int, words: Words, *, voiced: bool, answers: bool
+        self, frames: list[bytes], sounded: int, words: Words, situation: Situation
     ) -> None:
         """`frames` is the sound so far, of which the last `sounded` came after its onset.
 
-        A sound that is not `voiced` is over already, and takes the turn only as a known word.
-        `answers` says that a backchannel would be an answer.
+        Until `confirm`, it is taken to be over, and takes the turn only as a known word.
         """
-        self.frames = frames
-        self.voiced = voiced
-        self.quiet = 0 if voiced else STOPPED
+        self.frames = deque(frames, LONGEST_KEPT)
+        self.quiet = STOPPED
+        self.voiced = self.paused = False
         self.question: WhatWasThat | None = None
-        self._words, self._answers = words, answers
-        self._onset = len(frames) - sounded
-        self._next_asking = self._onset + FIRST_ASKING
-        self._asked_at = 0
+        self.harmless: Harmless | None = None
+        """The latest verdict."""
+        self._words, self._situation = words, situation
+        self._answers = False
         self._unjudged = True
-        self._dismissal: Outcome = "noise"
+        # These count from the onset.
+        self._now = sounded
+        self._asked_at = 0
+        self._next_asking = FIRST_ASKING
+        self._asked_from = sounded - len(frames)
 
-    def confirm(self) -> None:
-        """A voice has come into the sound. A verdict from before it cannot dismiss that."""
+    @property
+    def outstays(self) -> bool:
+        """Whether it has held the reply for long enough."""
+        return self.paused and self.harmless is not None and self._now > LONGEST_PAUSE
+
+    def confirm(self, *, pause: bool) -> None:
+        """There is a voice in the sound. A verdict from before cannot dismiss that."""
+        self._follow_reply()
         self.voiced = self._unjudged = True
+        self.quiet, self.paused = 0, pause
+
+    def release(self) -> None:
+        """The reply goes on, while the rest of the sound is judged."""
+        self.paused = False
 
     def extend(self, pcm: bytes, *, voice: bool) -> Outcome | None:
+        self._follow_reply()
         self.frames.append(pcm)
+        self._now += 1
         self.quiet = 0 if voice else self.quiet + 1
         self._unjudged |= voice
-        if self.question and len(self.frames) - self._asked_at > DEADLINE:
+        if self.question and self._now - self._asked_at > DEADLINE:
             return self.give_up()
         return None if self.question else self._go_on()
 
@@ -56,20 +76,27 @@ class Overlap:
         answer = meaning == "backchannel" and self._answers
         if meaning == "command" or answer or (meaning == "words" and self.voiced):
             return "speech"
-        self._dismissal = "backchannel" if meaning == "backchannel" else "noise"
-        if self._asked_at - self._onset > LONGEST:
-            return self._dismissal
+        self.harmless = "backchannel" if meaning == "backchannel" else "noise"
+        if meaning == "noise":
+            self._asked_from = max(self._asked_from, self._asked_at - HEARD_AGAIN)
         return self._go_on()
 
     def give_up(self) -> Outcome:
         """What it would have been with no judge."""
         return "speech" if self.voiced else "noise"
 
+    def _follow_reply(self) -> None:
+        """One that plays on may come to a question, or to its end."""
+        if not (self.paused or self._answers):
+            self._answers = self._situation.answer_expected
+
     def _go_on(self) -> Outcome | None:
-        stopped, now = self.quiet >= STOPPED, len(self.frames)
+        stopped = self.quiet >= STOPPED
         if not self._unjudged:
-            return self._dismissal if stopped else None
-        if stopped or now >= self._next_asking:
-            self.question = WhatWasThat(b"".join(self.frames), self._words)
-            self._asked_at, self._next_asking, self._unjudged = now, now + ASK_AGAIN, not stopped
+            return self.harmless if stopped else None
+        if stopped or self._now >= self._next_asking:
+            pcm = b"".join(list(self.frames)[self._asked_from - self._now :])
+            self.question = WhatWasThat(pcm, self._words, self._answers and self.voiced)
+            self._asked_at, self._next_asking = self._now, self._now + ASK_AGAIN
+            self._unjudged = not stopped
         return None

@@ -16,6 +16,8 @@ class WhatWasThat:
 
     pcm: bytes = field(repr=False)
     words: Words
+    may_be_an_answer: bool = False
+    """Then even a faint voice is listened to."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -7,6 +7,7 @@ waits for.
 
 import os
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -22,6 +23,8 @@ EXTRA = ("ctranslate2", "filelock", "huggingface_hub", "onnxruntime", "tokenizer
 THREADS = min(4, max(1, (os.cpu_count() or 1) // 2))
 MOST_QUESTIONS = 3 * THREADS
 """A question behind these would be answered too late, and only have held up its session."""
+PATIENCE = 30.0
+"""Seconds after which models that have not come are reported."""
 
 
 class SharedJudge:
@@ -30,11 +33,16 @@ class SharedJudge:
         self.loaded: Future[Judge | Exception] = Future()
         self.loaded.set_running_or_notify_cancel()  # so that no session can cancel it for the rest
         self.open_questions: set[object] = set()
+        self._expected_by = time.monotonic() + PATIENCE
         threading.Thread(None, self._load, "antiphon-models", [models], daemon=True).start()
 
     @property
     def busy(self) -> bool:
         return len(self.open_questions) >= MOST_QUESTIONS
+
+    @property
+    def patience_left(self) -> float:
+        return max(self._expected_by - time.monotonic(), 0)
 
     @property
     def failed(self) -> bool:
@@ -51,7 +59,8 @@ class SharedJudge:
             self.loaded.set_result(error)
 
 
-_judges: dict[TurnModels, SharedJudge] = {}
+_judges: dict[tuple[int, TurnModels], SharedJudge] = {}
+"""By process too: a forked one lacks the threads of its parent's, and would hang in freeing it."""
 _starting = threading.Lock()
 
 
@@ -67,9 +76,9 @@ def judge_for(settings: ClientDetection) -> SharedJudge | None:
     if (models := models_of(settings)) is None:
         return None
     with _starting:
-        if models not in _judges or _judges[models].failed:
-            _judges[models] = SharedJudge(models)
-        return _judges[models]
+        if (key := (os.getpid(), models)) not in _judges or _judges[key].failed:
+            _judges[key] = SharedJudge(models)
+        return _judges[key]
 
 
 def unavailable(error: Exception) -> Notice:

@@ -22,10 +22,13 @@ from .settings import ClientDetection
 from .utterance import Utterance
 from .words import primary, words_for
 
-KNOWN_TUNES = "ar bn da de en es fi fr hi id it ja ko mr nb nl no pl pt ru tr uk vi zh"
+KNOWN_TUNES = {
+    *("ar", "bn", "da", "de", "en", "es", "fi", "fr", "hi", "id", "it", "ja"),
+    *("ko", "mr", "nl", "no", "pl", "pt", "ru", "tr", "uk", "vi", "zh"),
+}
 """The languages in which Smart Turn was trained."""
 NOISY = 125
-"""Frames after a noise in which another only ducks, so that a dog does not stall a reply."""
+"""Frames within which noises are in a row. The third only ducks, or a dog could stall a reply."""
 
 
 class Moment(NamedTuple):
@@ -39,7 +42,7 @@ class TurnTaker:
     ) -> None:
         self._settings, self._voice, self._is_echo = settings, voice, is_echo
         self._state: Onset | Overlap | Utterance = Onset()
-        self._noisy = 0
+        self._noises = self._since_noise = 0
         voice.forget()
 
     @property
@@ -64,7 +67,7 @@ class TurnTaker:
             return self._go_on(state.judged(verdict if isinstance(verdict, Ending) else None))
         if isinstance(state, Overlap) and isinstance(verdict, str):
             return self._settle(state, state.judged(verdict))
-        return self.conclude()
+        return self.conclude()  # There will be no verdict.
 
     def conclude(self) -> list[Cue]:
         state = self._state
@@ -75,21 +78,19 @@ class TurnTaker:
         deaf = shut or (speaking and not self._settings.barge_in)
         noticed = voice.noticed and not deaf
         onset.add(pcm, noticed=noticed, clear_of_echo=voice.clear_of_echo, model_speaking=speaking)
-        self._noisy = max(self._noisy - 1, 0)
+        self._since_noise += 1
         cues: list[Cue] = [Duck()] if onset.ducking and not was_ducking else []
         if self._confirms(moment, deaf=deaf):
             # A listener murmurs in a reply's gaps above all.
             in_a_gap = self._settings.barge_in and moment.judged and moment.judged.mid_reply
-            held = (speaking or in_a_gap) and self._judge(onset, moment, voiced=True)
-            if (speaking or held) and not (was_ducking or cues):
+            overlap = self._hand_to_judge(onset, moment) if speaking or in_a_gap else None
+            if (speaking or overlap) and not (was_ducking or cues):
                 cues.append(Duck())
-            if held:
-                return cues if self._noisy else [*cues, Pause()]
-            return [*cues, self._open(onset.sound())]
+            return cues + (self._pause_for(overlap) if overlap else self._open(onset.sound()))
         if was_ducking and not onset.ducking:
             # A whispered or hurried "stop" has too little vowel to be confirmed.
-            doubtful = onset.over and onset.clear_of_echo and not deaf
-            if not (doubtful and self._judge(onset, moment, voiced=False)):
+            doubtful = moment.judged and onset.over and onset.clear_of_echo and not deaf
+            if not (doubtful and not self._is_echo() and self._hand_to_judge(onset, moment)):
                 cues.append(Restore())
         return cues
 
@@ -103,38 +104,45 @@ class TurnTaker:
             return False
         return voice.clear_of_echo
 
-    def _judge(self, onset: Onset, moment: Moment, *, voiced: bool) -> bool:
-        """Hand the sound to the judge, if there is one that knows the language."""
+    def _hand_to_judge(self, onset: Onset, moment: Moment) -> Overlap | None:
+        """If there is one, and it knows the language."""
         situation = moment.judged
-        words = words_for(situation.language, self._settings.words) if situation else None
-        if not (situation and words) or (not voiced and self._is_echo()):
-            return False
-        answers = situation.answer_expected
-        self._state = Overlap(onset.sound(), onset.sounded, words, voiced=voiced, answers=answers)
-        return True
+        if situation and (words := words_for(situation.language, self._settings.words)):
+            self._state = Overlap(onset.sound(), onset.sounded, words, situation)
+            return self._state
+        return None
+
+    def _pause_for(self, overlap: Overlap) -> list[Cue]:
+        if self._since_noise > NOISY:
+            self._noises = 0
+        overlap.confirm(pause=self._noises < 2)
+        return [Pause()] if overlap.paused else []
 
     def _overlap(self, overlap: Overlap, pcm: bytes, moment: Moment, *, shut: bool) -> list[Cue]:
         voice, cues = self._voice, list[Cue]()
         if not overlap.voiced and self._confirms(moment, deaf=shut):
-            overlap.confirm()
-            cues += [Pause()] if moment.model_speaking and not self._noisy else []
+            cues += self._pause_for(overlap)
         outcome = overlap.extend(pcm, voice=(voice.continuing or voice.noticed) and not shut)
+        if outcome is None and overlap.harmless and overlap.outstays:
+            overlap.release()
+            self._noises = 2
+            cues += [Restore(overlap.harmless), Duck()]
         return cues + self._settle(overlap, outcome)
 
     def _settle(self, overlap: Overlap, outcome: Outcome | None) -> list[Cue]:
         if outcome is None:
             return []
         if outcome == "speech":
-            return [self._open(overlap.frames, overlap.quiet)]
+            return self._open(list(overlap.frames), overlap.quiet)
         if outcome == "noise" and overlap.voiced:
-            self._noisy = NOISY
+            self._noises, self._since_noise = self._noises + 1, 0
         self._voice.forget()
         self._state = Onset(overlap.frames, backchannel=outcome == "backchannel")
         return [Restore(outcome)]
 
-    def _open(self, frames: list[bytes], quiet: int = 0) -> Cue:
-        self._state, self._noisy = Utterance(self._settings, frames, quiet), 0
-        return self._state.start
+    def _open(self, frames: list[bytes], quiet: int = 0) -> list[Cue]:
+        self._state, self._noises = Utterance(self._settings, frames, quiet), 0
+        return [self._state.start]
 
     def _go_on(self, cues: list[Cue]) -> list[Cue]:
         if cues and isinstance(cues[-1], SpeechEnd):
@@ -146,5 +154,5 @@ class TurnTaker:
         if situation is None:
             return None
         words = words_for(situation.language, self._settings.words)
-        by_tune = primary(situation.language) in KNOWN_TUNES.split()
+        by_tune = primary(situation.language) in KNOWN_TUNES
         return HaveTheyFinished(pcm, words, by_tune) if words or by_tune else None

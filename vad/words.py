@@ -10,6 +10,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+ALIASES = {"cmn": "zh", "fil": "tl", "iw": "he", "nb": "no"}
+"""Codes that the service takes, and the models' own for them."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Words:
@@ -59,7 +62,8 @@ ENGLISH = Words(
 
 def primary(language: str | None) -> str:
     """A BCP-47 code without its region or script. No language at all is taken for English."""
-    return re.split("[-_]", language or "en")[0].lower()
+    code = re.split("[-_]", language or "en")[0].lower()
+    return ALIASES.get(code, code)
 
 
 def words_for(language: str | None, own: Sequence[Words]) -> Words | None:
@@ -94,6 +98,8 @@ def _plain(text: str) -> list[str]:
 def _split(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text).casefold()
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    # Chinese and Japanese have no spaces, so each character counts as a word.
+    text = "".join(f" {c} " if unicodedata.east_asian_width(c) == "W" else c for c in text)
     return ["".join(run) for in_word, run in groupby(text, _is_of_a_word) if in_word]
 
 

@@ -69,6 +69,11 @@ class Microphone:
         return isinstance(self._detection, ClientDetection) or self._waking or self._link.suspended
 
     @property
+    def is_open(self) -> bool:
+        """If not, it is muted or waits for a wake word, and what it hears is private."""
+        return not (self.muted or (self._wake_on and self._link.standing_by))
+
+    @property
     def heard_a_voice(self) -> bool:
         """With server detection, since the last answer. With no listener, any sound may be one."""
         return self._voice_heard if self._listened_to else self._stream.holds_sound
@@ -202,7 +207,7 @@ class Microphone:
 
     def let_go(self) -> None:
         """The microphone has stopped, which ends what was being said."""
-        if isinstance(self._detection, ClientDetection):
+        if self.is_open and isinstance(self._detection, ClientDetection):
             for cue in self._detector.conclude():
                 self.follow(cue)
         self._flush()

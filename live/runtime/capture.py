@@ -7,7 +7,6 @@ listened to. So do the turn models.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...vad.cues import Cue
@@ -15,6 +14,7 @@ from ...vad.questions import Question, Verdict
 from ...vad.settings import ClientDetection
 from ..core.conversation import Conversation
 from ..core.plan import Detection
+from ..core.ports import INPUT_BYTES_PER_SECOND
 from .bus import Bus
 from .driver import Driver
 from .tap import Tap
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from ...audio import Playback, Samples
     from ...vad.listener import Listener
     from .judging import Judging
+
+LARGEST_BACKLOG = 0.6
+"""Seconds of sound pushed at once, beyond which the listener would outrun every verdict."""
 
 
 class LazyListener:
@@ -35,17 +38,19 @@ class LazyListener:
         self._problem = problem
         self._echo_cancellation = echo_cancellation
         self._listener: Listener | None = None
+        self._looked_for_models = False
+        self.judging: Judging | None = None
 
-    @cached_property
-    def judging(self) -> "Judging | None":
-        """Reading this first begins to load the turn models, if the session is to have them."""
-        if not isinstance(self._detection, ClientDetection):
-            return None
-        from ...vad.shared_judge import judge_for
-        from .judging import Judging
+    def load_models(self) -> "Judging | None":
+        """Begin to, if the session is to have the turn models."""
+        if not self._looked_for_models and isinstance(self._detection, ClientDetection):
+            from ...vad.shared_judge import judge_for
+            from .judging import Judging
 
-        shared = judge_for(self._detection)
-        return shared and Judging(shared, self._problem)
+            shared = judge_for(self._detection)
+            self.judging = shared and Judging(shared, self._problem)
+        self._looked_for_models = True
+        return self.judging
 
     def load(self) -> "Listener":
         if self._listener is None:
@@ -84,7 +89,7 @@ class Capture:
         self._tap = tap
         self._latest: tuple[Samples, Samples | None] | None = None
         self._odd_byte = b""
-        self._judging: Judging | None = None
+        self._backlog = self._pushed_at = 0.0
 
     @property
     def playback(self) -> "Playback":
@@ -100,8 +105,7 @@ class Capture:
         with self._driver as core:
             if core.ended:
                 return
-            listener, self._judging = self._listener.load(), self._listener.judging
-            judged = core if self._judging and self._judging.is_available() else None
+            listener, judged = self._listener.load(), core if self._can_judge(core) else None
             heard = listener.feed(mic, played, model_speaking=core.playout.audible, judged=judged)
             self._latest = mic, played
             taken = core.hear(heard.clean, heard.cues)
@@ -120,6 +124,7 @@ class Capture:
                 return
             if core.microphone.needs_cues:
                 core.pushed(len(pcm))
+                self._note_pace(len(pcm) / INPUT_BYTES_PER_SECOND)
                 self.captured(_samples(pcm), None)
                 return
             if self._tap:
@@ -135,12 +140,24 @@ class Capture:
         self._bus.report.problem(code, message)
 
     def close(self) -> None:
-        if self._judging:
-            self._judging.stop()
+        if judging := self._listener.judging:
+            judging.stop()
+
+    def _note_pace(self, seconds: float) -> None:
+        """The backlog drains at twice real time, so that a burst after a stall is soon over."""
+        now = self._bus.now()
+        self._backlog = max(self._backlog - 2 * (now - self._pushed_at), 0) + seconds
+        self._pushed_at = now
+
+    def _can_judge(self, core: Conversation) -> bool:
+        if self._backlog > LARGEST_BACKLOG or not core.microphone.is_open:
+            return False
+        judging = self._listener.load_models()
+        return judging is not None and judging.is_available()
 
     def _follow_question(self) -> None:
-        if self._judging:
-            self._judging.follow(self._listener.load().question, self._judged)
+        if judging := self._listener.judging:
+            judging.follow(self._listener.load().question, self._judged)
 
     def _judged(self, question: Question, verdict: Verdict | None) -> None:
         def take(core: Conversation) -> None:

@@ -36,8 +36,6 @@ if TYPE_CHECKING:
     from ...audio import Audio
     from ..store import Store
 
-MODELS_WAIT = 30.0
-
 
 @asynccontextmanager
 async def connect(
@@ -185,8 +183,10 @@ class _Lifetime:
         listener = LazyListener(plan.detection, bus.report.problem, echo_cancellation=echo)
         if self.audio or isinstance(plan.detection, ClientDetection):
             listener.load()
-        if self.audio and listener.judging and _is_recording(self.audio):
-            await listener.judging.wait_loaded(MODELS_WAIT)
+        if self.audio:
+            judging = listener.load_models()
+            if judging and _is_recording(self.audio):
+                await judging.wait_loaded()
         driver = Driver(
             plan,
             memory,

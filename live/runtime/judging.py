@@ -21,20 +21,18 @@ class Judging:
     def __init__(self, shared: SharedJudge, problem: Callable[[str, str], None]) -> None:
         self._shared, self._problem = shared, problem
         self._judge: Judge | None = None
-        self._failed = False
+        self._failed = self._reported = False
         self._question: Question | None = None
         self._answering: asyncio.Future[Verdict] | None = None
 
     def is_available(self) -> bool:
-        if not (self._judge or self._failed) and self._shared.loaded.done():
-            if isinstance(loaded := self._shared.loaded.result(), Exception):
-                self._fail(loaded)
-            else:
-                self._judge = loaded
+        if not (self._judge or self._failed):
+            self._look_for_judge()
         return not (self._judge is None or self._shared.busy)
 
-    async def wait_loaded(self, seconds: float) -> None:
-        await asyncio.wait([asyncio.wrap_future(self._shared.loaded)], timeout=seconds)
+    async def wait_loaded(self) -> None:
+        shared = self._shared
+        await asyncio.wait([asyncio.wrap_future(shared.loaded)], timeout=shared.patience_left)
 
     def follow(
         self, question: Question | None, on_verdict: Callable[[Question, Verdict | None], None]
@@ -67,8 +65,20 @@ class Judging:
             self._fail(error)
         on_verdict(question, None if error else answering.result())
 
+    def _look_for_judge(self) -> None:
+        if not self._shared.loaded.done():
+            if not self._shared.patience_left:
+                self._report(TimeoutError("Their download is slow. They may yet come."))
+        elif isinstance(loaded := self._shared.loaded.result(), Exception):
+            self._fail(loaded)
+        else:
+            self._judge = loaded
+
     def _fail(self, error: Exception) -> None:
-        if not self._failed:
-            self._failed, self._judge = True, None
-            notice = unavailable(error)
+        self._failed, self._judge = True, None
+        self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        if not self._reported:
+            self._reported, notice = True, unavailable(error)
             self._problem(notice.code, notice.message)

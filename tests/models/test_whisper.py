@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from antiphon.models.whisper import FULL_WINDOW, RATE, is_looping, windows
+from antiphon.models.whisper import FULL_WINDOW, RATE, is_looping, windows, without_broken_repeat
 
 
 def test_long_speech_is_cut_in_its_pauses_and_none_is_lost():
@@ -15,3 +16,11 @@ def test_long_speech_is_cut_in_its_pauses_and_none_is_lost():
 def test_a_loop_is_told_from_speech():
     assert is_looping("Set a timer. " * 12)
     assert not is_looping("No, no, no. Set a timer for ten minutes, and then another for twenty.")
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("I see. I see. I", "I see. I see."), ("Yeah. But why", "Yeah. But why"), ("I", "I")],
+)
+def test_a_repeat_that_was_cut_short_is_dropped(text, kept):
+    assert without_broken_repeat(text) == kept

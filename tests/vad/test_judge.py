@@ -47,6 +47,12 @@ def test_it_tells_what_was_said_at_any_level(judge, name, expected, gain):
     assert meaning(judge, speech(name) * gain) == expected
 
 
+def test_a_faint_yeah_is_heard_when_an_answer_is_expected(judge, test_data):
+    sound = soundfile.read(test_data / "audio/turns/backchannel_ami_002.flac")[0]
+    question = WhatWasThat(pcm(silence(0.4), sound), ENGLISH, may_be_an_answer=True)
+    assert judge.answer(question) == "backchannel"
+
+
 def test_an_applications_lists_decide(judge):
     assert meaning(judge, speech("yes"), Words(language="en", commands=["yes"])) == "command"
     assert meaning(judge, speech("yes"), Words(language="en")) == "words"
@@ -88,7 +94,10 @@ def test_a_pause_after_um_does_not_end_the_turn(judge):
 def test_models_come_from_paths_that_the_user_names(tmp_path):
     files = {"smart_turn": sources.SMART_TURN.packaged(), "silero": sources.SILERO.packaged()}
     named = {role: tmp_path / f"{role}.onnx" for role in files}
-    assert isinstance(load(TurnModels(**named)), FileNotFoundError)
+    assert f"Silero does not load from {named['silero']}" in str(load(TurnModels(**named)))
+    for path in named.values():
+        path.write_bytes(files["silero"].read_bytes())
+    assert "Smart Turn does not load" in str(load(TurnModels(**named)))
     for role, path in named.items():
         path.write_bytes(files[role].read_bytes())
     assert meaning(load(TurnModels(**named)), speech("stop")) == "command"
@@ -121,6 +130,21 @@ async def test_listen_and_a_session_decide_alike(scripted_server, tmp_path):
     assert listed[2]["reason"] == "backchannel"
     assert listed[2]["at"] > 3 + len(speech("murmur")) / RATE
     assert len(scripted_server.utterances) == 1
+
+
+async def test_a_forked_process_gets_a_judge_of_its_own():
+    script = """
+import os
+from antiphon.vad import ClientDetection, shared_judge
+shared_judge.judge_for(ClientDetection()).loaded.result()
+if os.fork() == 0:
+    shared = shared_judge.judge_for(ClientDetection())
+    print(shared.pool.submit(type, shared.loaded.result()).result(60).__name__, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    async with python("-c", script) as child:
+        assert (await child.finish()).out == "Judge\n"
 
 
 @pytest.mark.parametrize("delay", [0, 0.1, 0.3, 0.6])

@@ -1,6 +1,7 @@
 """What follows from each verdict, and from its coming late or never."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -77,14 +78,30 @@ class TestASoundOverAReply:
         assert (pcm(YES) in call.sent) == one_turn
 
     def test_a_noise_that_goes_on_holds_the_reply_once_and_briefly(self):
-        call = over_a_reply(says("noise"), (1, speech("reply")[: 9 * RATE]), seconds=14)
+        call = over_a_reply(says("noise"), (1, np.tile(speech("number"), 3)), seconds=12)
         assert call.kinds.count(Pause) == 1 and SpeechStart not in call.kinds
-        assert call.first(Restore)[0] - call.first(Pause)[0] < 3.5
+        assert call.first(Restore)[0] - call.first(Pause)[0] < 2.7
         assert call.kinds[-1] is Restore
 
-    def test_words_in_such_a_noise_still_interrupt(self):
-        call = over_a_reply(says("noise", "words"), (1, YES), (2.2, SENTENCE))
-        assert call.kinds == [Duck, Pause, Restore, Duck, SpeechStart, SpeechEnd]
+    @pytest.mark.parametrize("harmless", range(1, 9))
+    def test_a_command_anywhere_in_such_a_noise_is_still_judged(self, harmless):
+        judge = says(*["noise"] * harmless, "command")
+        call = over_a_reply(judge, (1, speech("reply")[: 9 * RATE]), seconds=12, after=0.3)
+        assert SpeechStart in call.kinds
+        heard = [(at - len(question.pcm) / (2 * RATE), at) for at, question in call.asked]
+        assert all(start < end for (_, end), (start, _) in pairwise(heard))
+
+    def test_a_third_noise_in_a_row_only_ducks_and_words_still_interrupt(self):
+        sounds = (1, YES), (2.5, YES), (4, SENTENCE)
+        call = over_a_reply(says("noise", "noise", "words"), *sounds, seconds=8)
+        assert call.kinds == [*[Duck, Pause, Restore] * 2, Duck, SpeechStart, SpeechEnd]
+
+    def test_a_question_that_is_asked_during_a_noise_makes_the_next_yes_an_answer(self):
+        call = over_a_reply(says("backchannel"), (1, whisper()), seconds=1.8, after=0.5)
+        assert call.listener.question
+        call.situation.answer_expected = True
+        call.hear(place(3, (0, YES)), speaking=False)
+        assert pcm(YES) in call.sent
 
     @pytest.mark.parametrize(
         ("meaning", "kinds"),

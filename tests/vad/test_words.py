@@ -49,6 +49,15 @@ def test_any_script_will_do(text, entry, other):
     assert has_only(text, [entry]) and not has_only(other, [entry])
 
 
+def test_a_word_is_found_in_a_script_without_spaces():
+    assert has_any("嗯别说了", ["别说"]) and ends_with("我想要那个", ["那个"])
+
+
+@pytest.mark.parametrize(("code", "own"), [("nb-NO", "no"), ("cmn-CN", "zh"), ("zh-Hans", "cmn")])
+def test_two_codes_of_one_language_are_one(code, own):
+    assert words_for(code, [Words(language=own)]).language == own
+
+
 def test_an_empty_entry_matches_nothing():
     assert not (has_any("", ["", "?"]) or ends_with("Hello.", [""]) or has_only("Hello.", [""]))
 

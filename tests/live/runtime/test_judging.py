@@ -9,6 +9,7 @@ from antiphon.audio import FileAudio
 from antiphon.live import Agent, Phase
 from antiphon.models.errors import ModelError
 from antiphon.vad import ClientDetection, shared_judge
+from antiphon.vad.questions import Ending
 from support.clock import on_virtual_time
 from support.judge import install_judge, says
 from support.peer import audio, pause, talking, words
@@ -26,6 +27,14 @@ async def say_yes_over_a_story(peer, sound):
     sound.speak(speech("yes"))
     await pause(4)
     return [event.type for event in peer.of(*HOLDS)[before:]]
+
+
+async def push(peer, *sounds):
+    """In real time, as from a microphone."""
+    sound = pcm(*sounds)
+    for start in range(0, len(sound), 3200):
+        await peer.session.send_audio(sound[start : start + 3200])
+        await asyncio.sleep(0.1)
 
 
 @on_virtual_time
@@ -154,12 +163,53 @@ async def test_a_judge_that_hangs_holds_up_neither_the_turn_nor_closing(monkeypa
             await peer.type("Tell a story")
             await peer.send(*[audio(1)] * 9)
             await peer.session.wait_for(Phase.MODEL_SPEAKING)
-            for part in (silence(1), speech("yes"), silence(0.3), silence(3), speech("yes")):
-                await peer.session.send_audio(pcm(part))
-                await asyncio.sleep(0)
-            await peer.session.send_audio(pcm(silence(0.3)))
+            await push(peer, silence(1), speech("yes"), silence(3), speech("yes"), silence(0.3))
             assert [event.type for event in peer.of(*HOLDS)] == ["playback_paused", "interrupted"]
             assert shared_judge.judge_for(ClientDetection()).open_questions
         assert not shared_judge.judge_for(ClientDetection()).open_questions
+    finally:
+        release.set()
+
+
+@on_virtual_time
+async def test_a_recording_that_is_sent_at_once_ends_at_once(monkeypatch):
+    install_judge(monkeypatch, says(ending=Ending(0, dangling=True)))
+    async with talking(Agent()) as peer:
+        await peer.session.send_audio(pcm(speech(), silence(0.8)))
+        assert len(peer.of("speech_ended")) == 1
+        await push(peer, silence(3), speech(), silence(1.5))
+        assert len(peer.of("speech_ended")) == 1
+
+
+@on_virtual_time
+async def test_muted_speech_goes_neither_to_the_judge_nor_to_the_server(monkeypatch):
+    class Unplugged(FileAudio):
+        async def run(self, host):
+            self.host = host
+            await super().run(host)
+
+    asked = []
+    install_judge(monkeypatch, lambda question: asked.append(question) or "noise")
+    async with talking(Agent(), audio=(sound := Unplugged())) as peer:
+        await peer.type("Tell a story")
+        await peer.send(*[audio(1)] * 9)
+        await peer.session.mute()
+        await pause(2)
+        sound.speak(speech())
+        await pause(1.5)
+        sound.host.capture_lost()
+        await pause(3)
+        assert asked == peer.of(*HOLDS) == [] and peer.wire.kinds == ["clientContent"]
+
+
+async def test_a_download_that_hangs_is_reported_once_and_not_waited_for_again(monkeypatch):
+    release = threading.Event()
+    install_judge(monkeypatch, says(), fetch=lambda models: release.wait(), wait=False)
+    monkeypatch.setattr(shared_judge, "PATIENCE", 0)
+    try:
+        async with talking(Agent(), audio=(sound := FileAudio())) as peer:
+            sound.speak(speech("yes"))
+            await peer.session.wait_for(Phase.USER_SPEAKING)
+        assert peer.problems == ["turn_models_unavailable"]
     finally:
         release.set()
