@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from ...tools.call import CallStatus
 from ..memory import Memory
 from ..values import Note, Turn, Window
 from .fitting import fit_both, tokens_in
@@ -34,6 +35,14 @@ class History:
         self._older = deque((0, line) for turn in given for line in lines_of(turn, self._faults))
         """The words of turns that have no record in memory, each line with its turn's id."""
         self._loose = [(call.turn_id or 0, describe(call)) for call in memory.loose_calls]
+        # A summary cannot have known that a call which outlasted it would be cut off.
+        summarised = range(memory.last_reset, self.window.first_turn)
+        self._loose += (
+            (self.window.first_turn, describe(call))
+            for turn in memory.turns
+            for call in turn.tool_calls
+            if turn.id in summarised and call.status is CallStatus.UNKNOWN
+        )
         self._bulk = 0
         """Tokens that notes and older turns have come to take up."""
 

@@ -32,7 +32,9 @@ def lines_of(turn: Turn, reply_faults: Iterable[str] = ()) -> Iterator[Line]:
     yield from (note(describe(call), call) for call in turn.tool_calls)
     was_read = not (turn.has_audio or turn.interrupted or turn.outcome == "empty")
     heard = turn.played_text or (turn.text if was_read else "")
-    if heard and not rejected and (turn.outcome != "empty" or has_words(heard)):
+    # A malformed call spoils nothing that was said before it.
+    refused = rejected and not (reply_at_fault and turn.played_text)
+    if heard and not refused and (turn.outcome != "empty" or has_words(heard)):
         yield Line("model", heard)
 
 
