@@ -28,7 +28,7 @@ KNOWN_NOISE = re.compile(
     r"laugh|chuckl|giggl|cough|sneez|sniff|throat|sigh|gasp|groan|bark|dog", re.I
 )
 """Other tags, such as `[inaudible]` or `[music]`, are also what it writes for unclear speech."""
-FAINT_VOICE, MAYBE_A_VOICE, A_VOICE = 0.4, 0.75, 0.9
+FAINT_VOICE, MAYBE_A_VOICE, A_VOICE = 0.3, 0.75, 0.9
 """Silero's scores. A murmur may get as little as the first. The last parts words from barks."""
 
 

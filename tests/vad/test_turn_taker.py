@@ -78,7 +78,8 @@ class TestASoundOverAReply:
         assert (pcm(YES) in call.sent) == one_turn
 
     def test_a_noise_that_goes_on_holds_the_reply_once_and_briefly(self):
-        call = over_a_reply(says("noise"), (1, np.tile(speech("number"), 3)), seconds=12)
+        babble = [(1 + 0.7 * n, SENTENCE) for n in range(8)]
+        call = over_a_reply(says("noise"), *babble, seconds=12)
         assert call.kinds.count(Pause) == 1 and SpeechStart not in call.kinds
         assert call.first(Restore)[0] - call.first(Pause)[0] < 2.7
         assert call.kinds[-1] is Restore
