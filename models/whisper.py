@@ -66,7 +66,9 @@ class Whisper:
             words += text.split()
         return " ".join(words)
 
-    def glance(self, samples: Floats, language: str, hint: str = "") -> Glance:
+    def glance(
+        self, samples: Floats, language: str, hint: str = "", *, names_sounds: bool = True
+    ) -> Glance:
         """The words of the last few seconds, quickly. Whisper leans to the words of the `hint`.
 
         In so short a window it says everything again and again. But with timestamps it closes the
@@ -86,7 +88,7 @@ class Whisper:
             [prompt],
             beam_size=1,
             max_length=most + max(most, len(prompt)),
-            suppress_tokens=[],  # by default it may not open a bracket
+            suppress_tokens=[] if names_sounds else [-1],  # -1 is its own list, with the brackets
         )
         _start, *tokens = result.sequences[0]
         length = len([*takewhile(lambda token: not token.startswith("<|"), tokens)])

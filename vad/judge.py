@@ -7,6 +7,7 @@ only when it is recognised as a backchannel or a noise, and any other voice coun
 import re
 from collections.abc import Generator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -75,13 +76,15 @@ class Judge:
         words, voice = question.words, self._voice(sound)
         if voice < (FAINT_VOICE if question.may_be_an_answer else MAYBE_A_VOICE):
             return "noise"
-        heard = self._whisper.glance(sound, primary(words.language), _hint(words)).text
-        text = SOUND_TAG.sub(" ", heard)
+        glance = partial(self._whisper.glance, sound, primary(words.language), _hint(words))
+        heard = glance().text
+        if not _has_words(text := SOUND_TAG.sub(" ", heard)):
+            if voice < A_VOICE or KNOWN_NOISE.search(heard):
+                return "noise"
+            text = glance(names_sounds=False).text  # Its best guess, then.
         if has_any(text, words.commands):
             return "command"
-        if not any(map(str.isalnum, text)):
-            return "words" if voice > A_VOICE and not KNOWN_NOISE.search(heard) else "noise"
-        if has_only(text, words.backchannels):
+        if _has_words(text) and has_only(text, words.backchannels):
             return "backchannel"
         return "words" if voice > A_VOICE or len(set(text.split())) > 2 else "noise"
 
@@ -106,6 +109,10 @@ def _loading(name: str, path: Path) -> Generator[None]:
     except Exception as error:  # each runtime has errors of its own, which name no file
         cure = "If it is in the cache, delete its folder, and it will be fetched again"
         raise ModelError(f"{name} does not load from {path}. {cure}. ({error})") from error
+
+
+def _has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))
 
 
 def _hint(words: Words) -> str:

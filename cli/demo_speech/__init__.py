@@ -10,7 +10,7 @@ from pathlib import Path
 QUESTION = "How many kilometers is twenty six miles?"
 REQUEST = "Tell me a story about a lighthouse keeper."
 INTERRUPTION = "Sorry, stop there. What is the capital of France?"
-MURMUR = "Uh hmm?"
+MURMUR = "Uh-hmm."
 """Written so because Piper would read "mm-hm" letter by letter."""
 USER_LINES = (QUESTION, REQUEST, MURMUR, INTERRUPTION)
 

@@ -30,6 +30,15 @@ def words(text):
     return set(re.findall(r"[a-z]+", text.lower()))
 
 
+async def verdict(child):
+    """What ends the next pause of a reply."""
+    await child.expect_event("playback_paused")
+    while True:
+        event = json.loads(await child.expect('"type"'))
+        if event["type"] in ("playback_restored", "interrupted"):
+            return event
+
+
 class TestWithOneServer:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -60,10 +69,9 @@ class TestWithOneServer:
                 await asyncio.to_thread(devices.say, SPEECH / "story.ogg")
                 await child.expect_event("phase_changed", phase="ModelSpeaking")
                 await say(np.concatenate((silence(2.5), speech("murmur"))))
-                await child.expect_event("playback_paused")
-                await child.expect_event("playback_restored", reason="backchannel")
+                assert (await verdict(child)).get("reason") == "backchannel"
                 await say(np.concatenate((silence(1), speech("stop"))))
-                await child.expect_event("interrupted", cause="speech")
+                assert (await verdict(child)).get("cause") == "speech"
                 story = (await child.expect_event("turn_completed"))["turn"]
                 stop = (await child.expect_event("turn_completed"))["turn"]
                 await say(hesitant)

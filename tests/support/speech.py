@@ -16,7 +16,7 @@ WORDS = {
     "interruption": "Wait a moment, I have another question.",
     "yes": "Yes.",
     "stop": "Stop!",
-    "murmur": "Uh hmm?",
+    "murmur": "Uh-hmm.",
     "unfinished": "My phone number is, um,",
     "number": "five five five, one two three four.",
     "reply": (
