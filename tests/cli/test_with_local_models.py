@@ -59,7 +59,7 @@ class TestWithOneServer:
             "agent = Agent('You are a storyteller. Always answer in three sentences.')"
         )
         hesitant = np.concatenate((speech("unfinished"), silence(1), speech("number")))
-        with virtual_devices(echo=True) as devices:
+        with virtual_devices() as devices:
 
             async def say(sound):
                 await asyncio.to_thread(devices.say, write_wav(tmp_path / "said.wav", sound))
