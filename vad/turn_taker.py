@@ -27,8 +27,9 @@ KNOWN_TUNES = {
     *("ko", "mr", "nl", "no", "pl", "pt", "ru", "tr", "uk", "vi", "zh"),
 }
 """The languages in which Smart Turn was trained."""
-NOISY = 125
-"""Frames within which noises are in a row. The third only ducks, or a dog could stall a reply."""
+NOISES_THAT_PAUSE = 2
+"""In a row. Further ones only duck the reply, or a dog could stall it."""
+IN_A_ROW = 125  # Frames from one noise to the next.
 
 
 class Moment(NamedTuple):
@@ -113,9 +114,9 @@ class TurnTaker:
         return None
 
     def _pause_for(self, overlap: Overlap) -> list[Cue]:
-        if self._since_noise > NOISY:
+        if self._since_noise > IN_A_ROW:
             self._noises = 0
-        overlap.confirm(pause=self._noises < 2)
+        overlap.confirm(pause=self._noises < NOISES_THAT_PAUSE)
         return [Pause()] if overlap.paused else []
 
     def _overlap(self, overlap: Overlap, pcm: bytes, moment: Moment, *, shut: bool) -> list[Cue]:
@@ -125,7 +126,7 @@ class TurnTaker:
         outcome = overlap.extend(pcm, voice=(voice.continuing or voice.noticed) and not shut)
         if outcome is None and overlap.harmless and overlap.outstays:
             overlap.release()
-            self._noises = 2
+            self._noises = NOISES_THAT_PAUSE
             cues += [Restore(overlap.harmless), Duck()]
         return cues + self._settle(overlap, outcome)
 
