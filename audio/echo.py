@@ -20,6 +20,7 @@ from .echo_delay import (
     WINDOW,
     Comparison,
     EchoSearch,
+    Match,
     best_match,
 )
 from .echo_model import VOICE_BAND, EchoModel
@@ -226,10 +227,16 @@ class EchoCanceller:
             notes = comparison.same_notes()
             if notes.strength > LIKELY:
                 self._follow(notes.delay)
-            elif max(match.strength, notes.strength) > POSSIBLE:
+            elif max(match.strength, notes.strength) > POSSIBLE or (
+                comparison.faint and comparison.sounding_frames and self._is_of_first_word(match)
+            ):
                 self._last_doubt = self._clock
             elif heard > WINDOW and comparison.sounding_frames >= ENOUGH:
                 self._someone_else = True
+
+    def _is_of_first_word(self, match: Match) -> bool:
+        """An echo is first heard as the first thing played, which makes a weak match suspect."""
+        return 0 <= self._clock - match.delay // FRAME - (self._first_sound or 0) <= FIRST_ECHO
 
     def _follow(self, delay: int) -> None:
         """Take up the echo's delay, which moves as the clocks drift or a device's buffer slips."""

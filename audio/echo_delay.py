@@ -57,7 +57,10 @@ class Comparison:
     """
 
     def __init__(self, mic: Samples, played: Samples) -> None:
-        self._heard, self.sounding_frames = _flatten_microphone(mic)
+        self._heard, above_noise = _flatten_microphone(mic)
+        self.sounding_frames = int(np.count_nonzero(above_noise > 2))
+        self.faint = bool(above_noise.max() < 30)
+        """So little of the sound is clear of the noise that even an echo matches weakly."""
         self._played = _flatten_played(played)
         spectrum = np.fft.rfft(self._played, norm="ortho").conj()
         spectrum *= np.fft.rfft(np.pad(self._heard, (SIZE - len(self._heard), 0)), norm="ortho")
@@ -96,16 +99,15 @@ def best_match(mic: Samples, played: Samples) -> Match:
     return Comparison(mic, played).sharpest()
 
 
-def _flatten_microphone(mic: Samples) -> tuple[Samples, int]:
-    """The window without the room's noise, and the count of its frames that are more than that."""
+def _flatten_microphone(mic: Samples) -> tuple[Samples, Samples]:
+    """The window without the room's noise, and each frame's power as a multiple of that noise."""
     spectra, powers = _analyse(mic)
     quietest = powers[:-1].sum(axis=1).argsort()[: len(powers) // 5]
     noise = ABOVE_NOISE * powers[quietest].mean(axis=0) + FAINT
     count = WINDOW // 2 // HOP + 1
     spectra, powers = spectra[-count:], powers[-count:]
     weights = np.sqrt(powers) / (powers + noise + MIC_DEPTH * powers.max())
-    sounding = np.count_nonzero(powers.sum(axis=1) > 2 * noise.sum())
-    return _synthesise(spectra * weights)[-WINDOW // 2 :], int(sounding)
+    return _synthesise(spectra * weights)[-WINDOW // 2 :], powers.sum(axis=1) / noise.sum()
 
 
 def _flatten_played(played: Samples) -> Samples:

@@ -17,7 +17,7 @@ ASK_AFTER = 13  # Of silence. Smart Turn was trained on turns that end so.
 DEADLINE = ASK_AFTER + 44
 BEGINNING = 14  # A word is a sound for this long before it is a voice, and no turn ends meanwhile.
 REMEMBERED = 500  # The judge listens to no more than the last 8 s.
-UNSURE, SURE = 0.6, 0.9
+UNSURE, SURE = 0.6, 0.8
 """Scores of `Ending.finished`. It is a weak hint: two pauses in five get more than a half."""
 
 Asker = Callable[[bytes], HaveTheyFinished | None]

@@ -74,6 +74,15 @@ def test_a_late_echo_interrupts_neither_the_greeting_nor_the_next_reply(
     assert starts(line(echo_in_a_hall(line(played), echo_db, delay) + noise(5, -55)), played) == []
 
 
+@pytest.mark.parametrize(("number", "second"), [(19, 4), (29, 1)])
+def test_a_late_echo_that_is_barely_above_the_noise_does_not_interrupt(test_data, number, second):
+    voice = soundfile.read(test_data / f"audio/speech/testset-audio-{number}.wav", dtype="float32")[
+        0
+    ]
+    played = place(1.6, (0.5, voice[second * RATE :] * 0.08 / voice.std()))
+    assert starts(echo_in_a_hall(played, -26, 0.45) + noise(1.6), played) == []
+
+
 def test_a_real_speakers_echo_does_not_interrupt_when_it_comes_late(test_data):
     (path,) = test_data.glob("audio/echo/*farend_singletalk_mic.wav")
     mic = soundfile.read(path, dtype="float32")[0]

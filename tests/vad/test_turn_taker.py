@@ -158,7 +158,7 @@ class TestTheEndOfATurn:
         ("ending", "settings", "after", "silence"),
         [
             (Ending(0.95), {}, 0.1, 0.6),
-            (Ending(0.75), {}, 0.1, 0.93),
+            (Ending(0.7), {}, 0.1, 0.93),
             (Ending(0.1), {}, 0.1, 1.25),
             (Ending(0.95, dangling=True), {}, 0.1, 2.0),
             (Ending(0.95), {}, 0.55, 0.76),
