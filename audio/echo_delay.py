@@ -91,7 +91,7 @@ class Comparison:
             return Match(best * STEP, 0)
         source = self._played[: SIZE - best * STEP // 2][-len(self._heard) :]
         heard, played = np.square(np.abs(np.fft.rfft((self._heard, source))))
-        cosine = heard.dot(played) / math.sqrt(heard.dot(heard) * played.dot(played))
+        cosine = heard.dot(played) / (np.linalg.norm(heard) * np.linalg.norm(played) + 1e-20)
         return Match(best * STEP, float(np.interp(float(cosine), COSINES, STRENGTHS)))
 
 
