@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 QUESTION = "How many kilometers is twenty six miles?"
-REQUEST = "Tell me a story about a lighthouse keeper."
+REQUEST = "Tell me a story about an old lighthouse."
 INTERRUPTION = "Sorry, stop there. What is the capital of France?"
 MURMUR = "Uh-hmm."
 """Written so because Piper would read "mm-hm" letter by letter."""

@@ -126,9 +126,9 @@ async def test_the_window_sends_what_is_said_while_its_button_is_held(scripted_s
 
 @pytest.fixture
 async def site(scripted_server):
-    async with python(
-        EXAMPLES / "browser.py", 0, env={"ANTIPHON_URL": scripted_server.url}
-    ) as child:
+    # With the turn models a reply is paused before it is cut, and the page has nothing to drop.
+    env = {"ANTIPHON_URL": scripted_server.url, "ANTIPHON_TURN_MODELS": "off"}
+    async with python(EXAMPLES / "browser.py", 0, env=env) as child:
         yield (await child.expect("Open ")).split()[1]
         assert (await child.finish(signal.SIGTERM)).err == ""
 
