@@ -83,10 +83,10 @@ class Microphone:
 
     def shuts_out(self, pcm: bytes) -> bool:
         """Whether a block is to go nowhere, and not even into a recording."""
-        if self.muted or not (self._wake_on and self._link.standing_by):
-            return self.muted
+        if self.is_open:
+            return False
         try:
-            if pcm and self._wake_on(pcm):
+            if pcm and not self.muted and self._wake_on and self._wake_on(pcm):
                 self._detector.abandon()  # what came before the wake word stays private
                 self._link.wake()
         except Exception as error:
