@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from ..models.errors import ModelError
 from .cues import Notice
 from .settings import ClientDetection, TurnModels
 
@@ -51,7 +50,7 @@ class SharedJudge:
     def _load(self, models: TurnModels) -> None:
         try:
             if not _installed():
-                raise ModelError("In Antiphon's folder, run: pip install '.[turns]'")
+                raise ImportError("In Antiphon's folder, run: pip install '.[turns]'")
             judge = self.pool.submit(_import_judge).result()
             files = judge.fetch(models)
             self.loaded.set_result(self.pool.submit(judge, files, callers=THREADS).result())
