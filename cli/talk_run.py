@@ -76,9 +76,7 @@ class _Talk:
     def _draw(self) -> None:
         from .views.live import LiveView, stray_output_held
 
-        where = "Local models"
-        if self._endpoint:
-            where = f"{self._agent.model} at {address_of(self._endpoint).split('/')[2]}"
+        where = address_of(self._endpoint).split("/")[2] if self._endpoint else "Local models"
         # Until then the terminal is needed for a download's progress, or for an error.
         if self._conversation.wait_connected():
             view = LiveView(self._conversation, where=where, push_to_talk=self._pushes)

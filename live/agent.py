@@ -9,7 +9,7 @@ from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
 from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
 from .core.plan import Detection
 from .errors import ConfigurationError, require
-from .providers.gemini.profiles import DEFAULT_MODEL, Profile
+from .providers.gemini.profiles import Profile
 from .values import Compaction, Prices, Recovery, Standby
 
 MAX_TEXT_CHARACTERS = 100_000
@@ -40,7 +40,8 @@ class Agent:
     instructions: str = ""
     _: KW_ONLY
     tools: Sequence[AgentTool] = ()
-    model: str = DEFAULT_MODEL
+    model: str | None = None
+    """By default, the endpoint's own."""
     voice: str | None = None
     language: str | None = None
     greeting: str | None = None
@@ -63,13 +64,13 @@ class Agent:
     profile: Profile | None = None
     """Replaces what Antiphon knows about the model."""
     setup: Mapping[str, Any] = field(default_factory=dict[str, Any], hash=False)
-    """Raw fields, in the service's camelCase, merged into `setup`. None removes a field."""
+    """Raw fields, in the service's own spelling, merged into its setup. None removes a field."""
 
     def __post_init__(self) -> None:
         check_text("instructions", self.instructions, may_be_blank=True)
-        check_text("model", self.model)
-        if self.greeting is not None:
-            check_text("greeting", self.greeting)
+        for name in ("model", "greeting"):
+            if (text := getattr(self, name)) is not None:
+                check_text(name, text)
         require(
             self.turn_detection in (*_DETECTIONS,) or isinstance(self.turn_detection, Detection),
             f"turn_detection must be client, server or manual, not {self.turn_detection!r}.",

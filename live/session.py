@@ -156,6 +156,10 @@ class Session:
             image = image if isinstance(image, Image) else Image(image)
         except ToolError as error:
             raise ConfigurationError(str(error)) from None
+        plan = self._core.plans.newest
+        if image.mime_type not in plan.image_types:
+            takes = " or ".join(plan.image_types)
+            raise ConfigurationError(f"{plan.settings.model} takes {takes}, not {image.mime_type}.")
         if text is None:
             with self._open() as core:
                 core.show(image)

@@ -25,6 +25,7 @@ class Tokens:
     output_tokens: int = 0
     thought_tokens: int = 0
     cached_tokens: int = 0
+    """A part of `input_tokens`. The modality "cached_audio" says how much of it is audio."""
     input_by_modality: Mapping[str, int] = field(default_factory=dict[str, int])
     output_by_modality: Mapping[str, int] = field(default_factory=dict[str, int])
 
@@ -57,14 +58,24 @@ class Prices:
     audio_input: float
     text_output: float
     audio_output: float
+    cached_input: float | None = None
+    """By default, cached input costs what any input does."""
 
     def cost_of(self, tokens: Tokens) -> float:
         audio_in = tokens.input_by_modality.get("audio", 0)
+        text_in, cached = tokens.input_tokens - audio_in, 0.0
+        if self.cached_input is not None:
+            cached = tokens.cached_tokens * self.cached_input
+            beyond_text = max(0, tokens.cached_tokens - text_in)
+            cached_audio = tokens.input_by_modality.get("cached_audio", beyond_text)
+            audio_in -= cached_audio
+            text_in -= tokens.cached_tokens - cached_audio
         # Live models answer in audio, so that is what output of no stated modality is.
         text_out = tokens.output_by_modality.get("text", 0)
         return (
-            audio_in * self.audio_input
-            + max(0, tokens.input_tokens - audio_in) * self.text_input
+            cached
+            + max(0, audio_in) * self.audio_input
+            + max(0, text_in) * self.text_input
             + (text_out + tokens.thought_tokens) * self.text_output
             + max(0, tokens.output_tokens - text_out) * self.audio_output
         ) / 1e6

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from antiphon.live import Agent, LinkError, Standby
+from antiphon.live import DEFAULT_MODEL, Agent, LinkError, Standby
 from support.booking import Bookings
 from support.clock import on_virtual_time
 from support.peer import MANUAL, call, handle, heard, hum, pause, reply, talking
@@ -145,7 +145,7 @@ async def test_an_update_to_a_model_that_cannot_be_used_is_undone(close, when):
             await pause(1)
         assert (peer.problems, peer.session.agent.model) == (["update_refused"], MANUAL.model)
         assert (peer.wire.handle, peer.wire.texts) == ("H1", ["Who am I?"])
-        assert peer.wire.setup["model"].endswith(MANUAL.model)
+        assert peer.wire.setup["model"].endswith(DEFAULT_MODEL)
 
 
 @on_virtual_time

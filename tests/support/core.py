@@ -33,7 +33,9 @@ BLOCK = 0.05
 def plan_for(agent, **facts):
     return Plan(
         agent=agent,
-        settings=Settings(model=agent.model, instructions=agent.instructions, voice=agent.voice),
+        settings=Settings(
+            model=agent.model or "fake", instructions=agent.instructions, voice=agent.voice
+        ),
         detection=detection_of(agent),
         tools={tool.name: tool for tool in agent.tools},
         toolsets={},

@@ -19,7 +19,7 @@ from ...errors import ConfigurationError, LinkError
 from ...values import Settings
 from . import auth, traffic
 from .closes import NO_MARKS, classify
-from .profiles import Profile, at_level
+from .profiles import DEFAULT_MODEL, Profile, at_level
 from .setup import Declaration, Setup
 from .summary import SummaryRequest
 from .wire import GeminiWire
@@ -39,17 +39,14 @@ class Gemini:
         """If not, the utterances that the client finds are sent for the server to find again."""
 
     def plan(self, agent: Agent, toolsets: Mapping[int, Sequence[AnyTool]]) -> Plan:
-        thinking = agent.thinking.lower() if isinstance(agent.thinking, str) else agent.thinking
-        profile = at_level(
-            agent.profile or Profile.of(agent.model, self._endpoint.platform), thinking
-        )
+        model, thinking, profile = _model(agent), _thinking(agent), self._profile(agent)
         tools, detection = functions_of(agent, toolsets), detection_of(agent)
-        if (warnings := [*_objections(agent, profile, thinking)]) and profile.known:
+        if (warnings := [why for _, why in _objections(agent, profile)]) and profile.known:
             raise ConfigurationError(" ".join(warnings))
         # A safety net, half way between our last threshold and the end of the model's window.
         net = int(profile.context_tokens * (1 + agent.compaction.blocking_threshold) / 2)
         setup = Setup(
-            model=model_path(self._endpoint, agent.model),
+            model=model_path(self._endpoint, model),
             profile=profile,
             instructions=agent.instructions,
             functions=[
@@ -73,7 +70,7 @@ class Gemini:
         return Plan(
             agent=agent,
             settings=Settings(
-                model=agent.model,
+                model=model,
                 instructions=agent.instructions,
                 voice=agent.voice,
                 thinking=thinking,
@@ -100,6 +97,10 @@ class Gemini:
             decline_timeout=profile.decline_timeout,
             summary_timeout=profile.summary_timeout,
         )
+
+    def lacks(self, agent: Agent) -> Mapping[str, str]:
+        profile = self._profile(agent)
+        return dict(_objections(agent, profile)) if profile.known else {}
 
     def endpoint(self, plan: Plan) -> Endpoint:
         return self._endpoint_for(plan.setup)
@@ -148,6 +149,10 @@ class Gemini:
         else:
             yield Lost(failure, meaning.cause)
 
+    def _profile(self, agent: Agent) -> Profile:
+        profile = agent.profile or Profile.of(_model(agent), self._endpoint.platform)
+        return at_level(profile, _thinking(agent))
+
     def _endpoint_for(self, setup: Setup) -> Endpoint:
         endpoint = self._endpoint
         return (
@@ -168,8 +173,16 @@ def model_path(endpoint: Endpoint, model: str) -> str:
     return path
 
 
-def _objections(agent: Agent, profile: Profile, thinking: str | int | None) -> Iterator[str]:
-    model = agent.model
+def _model(agent: Agent) -> str:
+    return agent.model or DEFAULT_MODEL
+
+
+def _thinking(agent: Agent) -> str | int | None:
+    return agent.thinking.lower() if isinstance(agent.thinking, str) else agent.thinking
+
+
+def _objections(agent: Agent, profile: Profile) -> Iterator[tuple[str, str]]:
+    model, thinking = _model(agent), _thinking(agent)
     if isinstance(thinking, str):
         takes_thinking = thinking in profile.thinking_levels
     else:
@@ -178,8 +191,9 @@ def _objections(agent: Agent, profile: Profile, thinking: str | int | None) -> I
         levels = ", ".join(profile.thinking_levels)
         takes = "a budget in tokens" if profile.thinking_budget else levels
         cure = f"Give it {takes}." if takes else "Leave `thinking` out."
-        yield f"{model} does not take thinking={thinking!r}. {cure}"
+        yield "thinking", f"{model} does not take thinking={thinking!r}. {cure}"
     if agent.affective_dialog and not profile.affective_dialog:
-        yield f"{model} has no affective dialog. Leave `affective_dialog` out."
+        yield "affective_dialog", f"{model} has no affective dialog. Leave `affective_dialog` out."
     if (agent.proactive_audio, profile.proactive_audio) in ((True, "never"), (False, "always")):
-        yield f"{model} {profile.proactive_audio} has proactive audio. Leave `proactive_audio` out."
+        has = f"{model} {profile.proactive_audio} has proactive audio."
+        yield "proactive_audio", f"{has} Leave `proactive_audio` out."
