@@ -98,3 +98,54 @@ async def test_only_the_type_of_a_token_functions_error_is_shown(caplog, tmp_pat
     shown = [caplog.text, *traceback.format_exception(raised.value)]
     assert secret not in "".join([*shown, (tmp_path / "events.jsonl").read_text()])
     assert raised.value.__context__ is problem
+
+
+def test_openais_key_is_found_after_all_of_googles_ways(monkeypatch):
+    with pytest.raises(ConfigurationError, match="OPENAI_API_KEY"):
+        Endpoint.openai()
+    monkeypatch.setenv("OPENAI_API_KEY", "openai-key")
+    expected = Endpoint("wss://api.openai.com/v1/realtime", "openai-key", protocol="openai")
+    assert Endpoint.from_env() == Endpoint.openai() == expected
+    assert Endpoint.openai(token="ek_1").api_key is None
+    monkeypatch.setenv("GOOGLE_API_KEY", "google-key")
+    assert Endpoint.from_env() == Endpoint.gemini("google-key")
+
+
+def test_a_url_from_the_environment_has_a_protocol_and_no_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "openai-key")
+    monkeypatch.setenv("ANTIPHON_URL", url := "ws://127.0.0.1:1")
+    assert Endpoint.from_env() == Endpoint(url, None, protocol="gemini")
+    monkeypatch.setenv("ANTIPHON_PROTOCOL", "openai")
+    assert Endpoint.from_env() == Endpoint(url, None, protocol="openai")
+    monkeypatch.setenv("ANTIPHON_PROTOCOL", "sip")
+    with pytest.raises(ConfigurationError, match=r"ANTIPHON_PROTOCOL .* not 'sip'"):
+        Endpoint.from_env()
+    with pytest.raises(ConfigurationError, match="gemini or openai, not 'sip'"):
+        Endpoint(url, protocol="sip")
+
+
+@pytest.mark.parametrize(
+    "resource",
+    [
+        "mine.openai.azure.com",
+        "https://mine.openai.azure.com/",
+        "https://mine.openai.azure.com/openai/v1",
+        "wss://mine.openai.azure.com/openai/realtime?api-version=2025-04-01-preview",
+    ],
+)
+def test_an_azure_resource_is_dialled_on_its_v1_route(resource):
+    endpoint = Endpoint.azure_openai(resource, "voice", api_key="key", transcriber="ears")
+    assert endpoint.url == "wss://mine.openai.azure.com/openai/v1/realtime"
+    assert (endpoint.deployment, endpoint.transcriber) == ("voice", "ears")
+
+
+def test_azures_key_from_the_environment_goes_to_no_other_host(monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://gateway.example/ai/")
+    endpoint = Endpoint.azure_openai(deployment="voice")
+    assert endpoint.url == "wss://gateway.example/ai/openai/v1/realtime"
+    assert endpoint.api_key == "azure-key"
+    assert Endpoint.azure_openai("mine.openai.azure.com", "voice").api_key == "azure-key"
+    assert Endpoint.azure_openai(deployment="voice", token="entra").api_key is None
+    with pytest.raises(ConfigurationError, match="Pass `api_key`"):
+        Endpoint.azure_openai("https://other.example", "voice")
