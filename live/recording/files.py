@@ -12,7 +12,7 @@ import orjson
 
 from ..errors import ConfigurationError
 from ..events import Event
-from ..providers.gemini.traffic import opens_connection
+from ..providers.traffic import opens_connection
 from ..serial import to_json
 from .masking import Masker
 

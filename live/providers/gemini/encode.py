@@ -10,16 +10,13 @@ import pybase64
 from ....tools.image import Image
 from ....tools.ledger import Answer
 from ...core.ports import Line
+from ..fields import encode
 from .profiles import Profile
 
 ACTIVITY_START = b'{"realtimeInput":{"activityStart":{}}}'
 ACTIVITY_END = b'{"realtimeInput":{"activityEnd":{}}}'
 AUDIO_STREAM_END = b'{"realtimeInput":{"audioStreamEnd":true}}'
 _AUDIO = b'{"realtimeInput":{"audio":{"mimeType":"audio/pcm;rate=16000","data":"%b"}}}'
-
-
-def encode(message: Mapping[str, Any]) -> bytes:
-    return json.dumps(message, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
 
 
 def audio(pcm: bytes) -> bytes:

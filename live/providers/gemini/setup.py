@@ -6,11 +6,12 @@ not allow, and nothing that merely repeats a default.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from ....vad.settings import ServerDetection
 from ...core.ports import Line
-from .encode import encode, history
+from ..fields import encode, in_language, merged, milliseconds, stated
+from .encode import history
 from .profiles import Profile
 
 _SAY_LITTLE = Line("user", '[That is our conversation so far. For now, say only "OK".]')
@@ -47,7 +48,7 @@ class Setup:
         """The `setup` message, then what is to be sent once it has been accepted."""
         body = self._body()
         if handle:
-            body = _merged(body, {"sessionResumption": {"handle": handle}})
+            body = merged(body, {"sessionResumption": {"handle": handle}})
         if not seed:
             return [encode({"setup": body})]
         if self.profile.seeding == "closed_turn":
@@ -108,14 +109,10 @@ class Setup:
             body["contextWindowCompression"] = compression
         if self.proactive_audio and self.profile.proactive_audio != "always":
             body["proactivity"] = {"proactiveAudio": True}
-        return _merged(_stated(body), self.overrides)
+        return merged(stated(body), self.overrides)
 
     def _instructions(self) -> str:
-        """A native-audio model has no setting for its language, and has to be told."""
-        if not self.language:
-            return self.instructions
-        rule = f"Speak the language with the BCP-47 code {self.language}."
-        return f"{self.instructions}\n\n{rule}".lstrip()
+        return in_language(self.instructions, self.language)
 
     def _generation(self) -> dict[str, Any]:
         voice = {"prebuiltVoiceConfig": {"voiceName": self.voice}} if self.voice else None
@@ -123,11 +120,11 @@ class Setup:
         level = thinking.upper() if isinstance(thinking, str) else None
         budget = None if level else thinking
         language = self.language if self.profile.language_code else None
-        return _stated(
+        return stated(
             {
                 "responseModalities": ["AUDIO"],
-                "speechConfig": _stated({"voiceConfig": voice, "languageCode": language}) or None,
-                "thinkingConfig": _stated({"thinkingLevel": level, "thinkingBudget": budget})
+                "speechConfig": stated({"voiceConfig": voice, "languageCode": language}) or None,
+                "thinkingConfig": stated({"thinkingLevel": level, "thinkingBudget": budget})
                 or None,
                 "temperature": self.temperature,
                 "maxOutputTokens": self.max_output_tokens,
@@ -140,14 +137,14 @@ class Setup:
             return {"automaticActivityDetection": {"disabled": True}}
         start, end = settings.start_sensitivity, settings.end_sensitivity
         automatic = {
-            "silenceDurationMs": _milliseconds(settings.silence),
-            "prefixPaddingMs": _milliseconds(settings.prefix_padding),
+            "silenceDurationMs": milliseconds(settings.silence),
+            "prefixPaddingMs": milliseconds(settings.prefix_padding),
             "startOfSpeechSensitivity": start and f"START_SENSITIVITY_{start.upper()}",
             "endOfSpeechSensitivity": end and f"END_SENSITIVITY_{end.upper()}",
         }
-        return _stated(
+        return stated(
             {
-                "automaticActivityDetection": _stated(automatic) or None,
+                "automaticActivityDetection": stated(automatic) or None,
                 "activityHandling": None if settings.barge_in else "NO_INTERRUPTION",
             }
         )
@@ -164,7 +161,7 @@ class Setup:
         modes = self.profile.tool_modes
         wanted = "background" if function.background else "blocking"
         behavior = "BLOCKING" if (wanted if wanted in modes else modes[0]) == "blocking" else None
-        return _stated(
+        return stated(
             {
                 "name": function.name,
                 "description": function.description or None,
@@ -177,21 +174,3 @@ class Setup:
 
 def _text(text: str) -> dict[str, Any]:
     return {"parts": [{"text": text}]}
-
-
-def _milliseconds(seconds: float | None) -> int | None:
-    return None if seconds is None else round(seconds * 1000)
-
-
-def _stated(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Objects are merged, anything else is replaced, and None removes a field."""
-    merged = dict(base)
-    for name, value in overrides.items():
-        if isinstance(value, Mapping) and isinstance(base.get(name), Mapping):
-            value = _merged(base[name], cast(Mapping[str, Any], value))
-        merged[name] = value
-    return _stated(merged)
