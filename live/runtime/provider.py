@@ -76,4 +76,8 @@ class Provider(Protocol):
 
 
 def provider_for(endpoint: Endpoint) -> Provider:
+    if endpoint.protocol == "openai":
+        from ..providers.openai.provider import OpenAI  # loaded only by a session that uses it
+
+        return OpenAI(endpoint)
     return Gemini(endpoint)

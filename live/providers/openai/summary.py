@@ -1,0 +1,84 @@
+"""Asks the model for a summary, on a connection of its own, in text and as a call."""
+
+from collections.abc import Callable
+
+from ...values import Summary, Tokens
+from .. import summary
+from ..traffic import FIRST_EVENT
+from . import failures
+from .decode import Call, Done, Fault, SessionIs, decode
+from .functions import declaration
+from .items import Items
+from .sender import Sender
+from .setup import Setup
+
+
+class SummaryRequest:
+    def __init__(self, like: Setup, transcript: str, now: Callable[[], float]) -> None:
+        self.ready = self.done = self.called = False
+        self.wait_until: float | None = None
+        """Set once all that is missing is the token count."""
+        self._transcript, self._now = transcript, now
+        self._sender = Sender()
+        self._items = Items(self._sender, now, lambda _: None)
+        self._asked_again = False
+        self._tokens = Tokens()
+        self._summary: Summary | None = None
+        self._fault: str | None = None
+        session = {
+            "type": "realtime",
+            "instructions": summary.INSTRUCTIONS,
+            "output_modalities": ["text"],
+            "audio": {"input": {"turn_detection": None}},
+            "tools": [declaration(summary.FUNCTION, summary.DESCRIPTION, summary.PARAMETERS)],
+            "tool_choice": "required",
+        }
+        if reasoning := like.session.get("reasoning"):
+            session["reasoning"] = reasoning
+        self._sender.send("session.update", id=FIRST_EVENT, session=session)
+
+    def take_frames(self) -> list[bytes]:
+        return self._sender.take()
+
+    def receive(self, frame: bytes) -> None:
+        match event := decode(frame):
+            case SessionIs(updated=True) if not self.ready:
+                self.ready = True
+                self._ask(summary.request_for(self._transcript))
+            case Fault():  # even a refused item, since the summary would then lack a part
+                raise failures.lost_to(event, "active" if self.ready else "setup").error
+            case Call():
+                self._take(event)
+            case Done():
+                self._end(event)
+            case _:
+                pass
+
+    def stop_waiting(self) -> None:
+        self.wait_until, self.done = None, True
+
+    def result(self) -> Summary:
+        return summary.outcome(self._summary, self._tokens, called=self.called, fault=self._fault)
+
+    def _ask(self, text: str) -> None:
+        self._items.say(text)
+        self._sender.send("response.create")
+
+    def _take(self, call: Call) -> None:
+        if call.name == summary.FUNCTION and (args := call.args) is not None:
+            self.called, self._summary = True, summary.summary_in(args) or self._summary
+            self.wait_until = self._now() + summary.COUNT_WAIT
+
+    def _end(self, done: Done) -> None:
+        self._tokens += done.tokens or Tokens()
+        for call in done.calls:
+            self._take(call)
+        if done.status == "failed":
+            self._fault = f"was rejected: {done.fault.name}"
+        elif done.status != "completed":
+            self._fault = "was cut off"
+        if self.called or self._fault or self._asked_again:
+            self.stop_waiting()
+        else:
+            self._asked_again = True
+            self._ask(summary.ASK_AGAIN)
