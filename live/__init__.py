@@ -21,6 +21,7 @@ from .events import (
     CompactionStarted,
     ContextPinned,
     Event,
+    FailedOver,
     HandleUpdated,
     Idle,
     Interrupted,
@@ -50,6 +51,7 @@ from .events import (
     UserTranscript,
     WindowOpened,
 )
+from .fallback import Fallback
 from .phases import Phase
 from .providers.gemini.profiles import DEFAULT_MODEL, LOCAL_MODEL, Profile
 from .runtime.connect import connect
@@ -94,6 +96,8 @@ __all__ = [
     "ContextPinned",
     "Endpoint",
     "Event",
+    "FailedOver",
+    "Fallback",
     "HandleUpdated",
     "Idle",
     "Interrupted",

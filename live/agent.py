@@ -60,7 +60,8 @@ class Agent:
     time_reminder: float | None = None
     """Tell the model the local date and time, at most once in this many seconds."""
     token_budget: int | None = None
-    prices: Prices | None = None
+    prices: Prices | Mapping[str, Prices] | None = field(default=None, hash=False)
+    """Those of the agent's own model, or of each model by its name."""
     profile: Profile | None = None
     """Replaces what Antiphon knows about the model."""
     setup: Mapping[str, Any] = field(default_factory=dict[str, Any], hash=False)
@@ -78,6 +79,10 @@ class Agent:
         for name in ("time_reminder", "token_budget", "max_output_tokens"):
             value = getattr(self, name)
             require(value is None or value > 0, f"{name} must be positive.")
+        if isinstance(self.prices, Mapping):
+            each_is_prices = all(type(each) is Prices for each in self.prices.values())
+            require(each_is_prices, "prices takes Prices, or a dict of them by the model's name.")
+            object.__setattr__(self, "prices", dict(self.prices))
         require(not callable(self.tools), "tools takes a list: write tools=[function].")
         tools = [t if isinstance(t, Toolset | GoogleSearch) else as_tool(t) for t in self.tools]
         _check_names([getattr(tool, "name", "") for tool in tools if callable(tool)])

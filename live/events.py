@@ -164,6 +164,18 @@ class Reconnected(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class FailedOver(Event):
+    """Another endpoint has taken the conversation."""
+
+    type = "failed_over"
+    reason: str
+    """What went wrong at the one that had it."""
+    endpoint: str
+    """The new one's URL, without any credential."""
+    model: str
+
+
+@dataclass(frozen=True, slots=True)
 class Stalled(Event):
     type = "stalled"
 

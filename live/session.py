@@ -20,8 +20,9 @@ from .phases import Phase
 from .runtime.bus import Bus, Handler
 from .runtime.capture import Capture
 from .runtime.dialler import Dialler
-from .runtime.driver import Driver, agent_of
+from .runtime.driver import Driver
 from .runtime.ending import Ending
+from .runtime.endpoints import agent_of
 from .values import Turn, Usage
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Session:
 
     @property
     def agent(self) -> Agent:
-        """With every `update` so far, also one that is waiting for the next turn."""
+        """With every `update` so far, also one that waits, and any fallback's model and voice."""
         return agent_of(self._core.plans.newest)
 
     @property
@@ -192,10 +193,7 @@ class Session:
         with self._open() as core:
             if fixed := sorted(set(changes) - Changes.__optional_keys__):
                 raise ConfigurationError(f"{', '.join(fixed)} cannot be changed in mid-call.")
-            plan = self._driver.plan_for(replace(self.agent, **changes))
-            for warning in plan.warnings:
-                self._bus.report.problem("option_unverified", warning)
-            core.change(plan)
+            core.change(self._driver.plan_for(replace(self.agent, **changes)))
 
     async def add_context(self, text: str, *, key: str | None = None) -> None:
         """Tell the model something without drawing a reply.
@@ -212,8 +210,8 @@ class Session:
         """Summarise now. False if that failed, or there were fewer than two turns to summarise."""
         with self._open() as core:
             job = core.compact()
-        await self._until(lambda: not job or core.job is not job)
-        return job is not None and job.taken
+        await self._until(lambda: not (job and core.job and core.job.request is job.request))
+        return job is not None and job.request.granted
 
     async def reset(self) -> None:
         """Make the model forget everything, and cancel all work bound to what it knew."""

@@ -248,12 +248,15 @@ class Recovery:
     seconds: float = 120.0
     dead_after: float = 45.0
     """Seconds with nothing from the server, not even a pong, that mean the socket is dead."""
+    failover_after: float = 3.0
+    """Seconds for which an endpoint is tried while a fallback waits."""
 
     def __post_init__(self) -> None:
         require(
             self.attempts >= 0 and self.seconds >= 0 and self.dead_after > 0,
             "Recovery's attempts and seconds cannot be negative, and dead_after must be positive.",
         )
+        require(self.failover_after > 0, "Recovery's failover_after must be positive.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

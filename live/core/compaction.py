@@ -27,13 +27,20 @@ MOST_TURNS = MAX_TURNS * 9 // 10
 """A window is compacted before its oldest turns leave memory, however small they are."""
 
 
+@dataclass(eq=False, slots=True)
+class Request:
+    """One wish for a summary. It takes a second job if the conversation changes endpoints."""
+
+    granted: bool = False
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class SummaryJob:
     plan: Plan
     transcript: str
     first_kept: int
     """The id of the first turn that the summary will not stand for."""
-    taken: bool = False
+    request: Request
 
 
 @dataclass(eq=False, repr=False)
@@ -90,21 +97,20 @@ class Compactor:
             return
         size = max(self._meter.usage.context_tokens, 1)
         self._report.emit(CompactionStarted(size, at=self._report.now()))
-        turns, own = self._window_turns(), plan.agent.compaction.summarizer
-        budget = None if own else int(TRANSCRIPT_SHARE * plan.context_tokens)
-        transcript, trimmed = self._history.transcript(turns, budget)
-        if trimmed:
-            message = "The history did not fit the summariser's window, so parts were left out."
-            self._report.problem("context_trimmed", message)
-        self.job = SummaryJob(plan, transcript, turns[-1].id + 1)
+        self.job = self._job_for(plan)
+
+    def moved(self) -> None:
+        """The endpoint that was to make the summary has failed, so the new one is asked."""
+        if (job := self.job) and not job.plan.agent.compaction.summarizer:
+            self.job = self._job_for(self._plans.current, job.request)
 
     def finish(self, job: SummaryJob, result: Summary | Exception) -> None:
         if job is not self.job:
             return  # it was cancelled
         self.job, report = None, self._report
         if isinstance(result, Summary):
-            job.taken = True
-            self._meter.bill(result.tokens_used)
+            job.request.granted = True
+            self._meter.bill(result.tokens_used, model=job.plan.settings.model)
             self._open_window(str(result), job.first_kept)
             report.emit(CompactionCompleted(True, str(result), result.tokens_used, at=report.now()))
             return
@@ -131,6 +137,15 @@ class Compactor:
     def _at_blocking_threshold(self) -> bool:
         share = self._meter.usage.context_share
         return self._full or share >= self._plans.current.agent.compaction.blocking_threshold
+
+    def _job_for(self, plan: Plan, request: Request | None = None) -> SummaryJob:
+        turns, own = self._window_turns(), plan.agent.compaction.summarizer
+        budget = None if own else int(TRANSCRIPT_SHARE * plan.context_tokens)
+        transcript, trimmed = self._history.transcript(turns, budget)
+        if trimmed:
+            message = "The history did not fit the summariser's window, so parts were left out."
+            self._report.problem("context_trimmed", message)
+        return SummaryJob(plan, transcript, turns[-1].id + 1, request or Request())
 
     def _window_turns(self) -> list[Turn]:
         return [

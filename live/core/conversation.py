@@ -35,6 +35,7 @@ from .compaction import Compactor, SummaryJob
 from .completion import Completion
 from .continuity import Continuity
 from .expectation import Expectation
+from .failover import Failover
 from .floor import Floor
 from .history import History
 from .link import Attempt, Link
@@ -86,7 +87,8 @@ class Conversation:
         self.phases = phases = PhaseMachine(
             lambda phase, previous: report.emit(PhaseChanged(phase, previous, at=report.now()))
         )
-        self.link = link = Link(report, phases, Retries(plan.agent.recovery, plan.renewable))
+        retries = Retries(plan.agent.recovery, plan.renewable, endpoints=len(plan.places))
+        self.link = link = Link(report, phases, retries)
         self.playout = playout = Playout(report, speaker)
         self.turns = turns = Turns(report, playout, memory.turns, memory.next_turn)
         self._replies = replies = Replies(report, link)
@@ -94,7 +96,7 @@ class Conversation:
 
         # What the model knows.
         past, pending = History(memory, history, plan.reply_faults), PendingContext(link)
-        self.meter = meter = Meter(report, plans, memory.usage)
+        self.meter = meter = Meter(report, plans, memory)
         self.checkpoints = checkpoints = Checkpoints(report, plans, archive, memory.handle)
         if not history:
             checkpoints.take_up_saved(turns.next_id)
@@ -143,8 +145,19 @@ class Conversation:
         diagnosis = Diagnosis(
             report, plans, link, checkpoints, meter, context, compactor, outbox, completion
         )
+        self._failover = failover = Failover(report, plans, link, context, compactor, continuity)
         self._recovery = LinkRecovery(
-            report, plans, link, checkpoints, replies, results, outbox, calls, diagnosis, continuity
+            report,
+            plans,
+            link,
+            checkpoints,
+            replies,
+            results,
+            outbox,
+            calls,
+            diagnosis,
+            continuity,
+            failover,
         )
         self._changes = Changeover(
             plans, link, playout, turns, context, compactor, outbox, completion, continuity
@@ -379,6 +392,7 @@ class Conversation:
     def _route(self, news: inputs.Input) -> None:
         match news:
             case inputs.Ready():
+                self._failover.connected()
                 self._continuity.connected()
                 self._greet()
             case inputs.Leaving(by):

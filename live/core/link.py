@@ -64,7 +64,8 @@ class Link:
         return self.suspended and not self.dozing
 
     def dialling(self) -> None:
-        self.is_dialling = True
+        self.is_dialling, self.resuming = True, False
+        self.retries.rotation.dialling(self._report.now())
         self._phases.move(Phase.CONNECTING)
 
     def set_up(self, wire: Wire, *, resuming: bool) -> None:

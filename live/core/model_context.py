@@ -108,6 +108,13 @@ class ModelContext:
         self._meter.count_from(math.inf)
         self._checkpoints.renounce()
 
+    def moved(self) -> None:
+        """To another endpoint, which knows nothing and must be given nothing of the last one's."""
+        self._checkpoints.discard()
+        self._pending.forget_update()
+        self._seed_limit = None
+        self.start_afresh("another endpoint")
+
     def go_back(self) -> bool:
         """No fresh connection can be had. Say whether the last one can be resumed instead."""
         if went_back := self._checkpoints.go_back():

@@ -43,7 +43,7 @@ class Policies(Protocol):
     @property
     def token_budget(self) -> int | None: ...
     @property
-    def prices(self) -> Prices | None: ...
+    def prices(self) -> Prices | Mapping[str, Prices] | None: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -59,6 +59,15 @@ class Plan:
     setup: Any = None
     """The provider's own. The core never reads it."""
     warnings: Sequence[str] = ()
+    """Options that are sent, though the model may not take them."""
+    ignored: Sequence[str] = ()
+    """Options that are left out, each with why."""
+
+    address: str = ""
+    place: int = 0
+    """Of its endpoint among the session's. The fallbacks count from 1."""
+    places: Sequence["Plan"] = ()
+    """The same agent's plan at each of them, this one included."""
 
     context_tokens: int
     """The model's window."""
@@ -101,6 +110,12 @@ class Plan:
     def window(self) -> int:
         """The size that compaction keeps the context within."""
         return self.agent.compaction.context_tokens or self.context_tokens
+
+    def prices_of(self, model: str) -> Prices | None:
+        if isinstance(prices := self.agent.prices, Mapping):
+            return prices.get(model)
+        first = self.places[0] if self.places else self
+        return prices if model == first.settings.model else None
 
     @cached_property
     def fixed_tokens(self) -> int:
@@ -146,6 +161,12 @@ class Plans:
         self._earlier += [self.current, *self._wanted[:-1]]
         del self._earlier[1:-UNDONE_SINGLY]
         self.current, self._wanted, self._first_turn = self._wanted[-1], [], first_turn
+
+    def move(self, place: int) -> None:
+        """Go to another endpoint, with every change that waits and every way back."""
+        self.current = self.current.places[place]
+        self._wanted = [plan.places[place] for plan in self._wanted]
+        self._earlier = [plan.places[place] for plan in self._earlier]
 
     def answered(self, turn_id: int) -> None:
         if turn_id >= self._first_turn:

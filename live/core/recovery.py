@@ -2,7 +2,8 @@
 
 The aim is that the user notices nothing. A drop is retried within a budget; a stall is cured by a
 new connection, on which the input goes again; a connection that is leaving is left at a quiet
-moment. Only when nothing is left to try does the failure come back to the caller.
+moment. Where that is slow or hopeless, `failover` may have another endpoint. Only when nothing is
+left to try does the failure come back to the caller.
 """
 
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from .compaction import Compactor
 from .completion import Completion
 from .continuity import Continuity
 from .draft import Draft
+from .failover import Failover
 from .inputs import Cause, Lost
 from .link import Link
 from .model_context import ModelContext
@@ -34,6 +36,7 @@ STALLS_RETRIED = 2
 _REFUSED = (Cause.REFUSED, Cause.BAD_INPUT)
 _CURED = Cause.DROPPED
 """With the cause removed, what is left is a connection to replace."""
+_OVERDUE = "the reply is overdue"
 _LEAVING = "the server is about to close the connection"
 
 
@@ -135,6 +138,7 @@ class LinkRecovery:
     _calls: Calls
     _diagnosis: Diagnosis
     _continuity: Continuity
+    _failover: Failover
 
     def recover(self, lost: Lost) -> bool:
         """Say whether there is anything left to try."""
@@ -146,7 +150,9 @@ class LinkRecovery:
             if stepped_back := reachable and self._diagnosis.step_back(failure):
                 retries.recovered()
                 self._continuity.restart(str(failure))
-            return stepped_back
+            return stepped_back or self._failover.rather_than_give_up(failure)
+        if self._failover.rather_than_retry(failure, cause, retry.delay):
+            return True
         if retry.doze:
             self._continuity.suspend("the server closes idle connections", doze=True)
             return True
@@ -165,10 +171,14 @@ class LinkRecovery:
         self._checkpoints.go_back()  # a fresh connection did no better, so it was not to blame
         if attempts := self._link.retries.attempts:
             failure.args = (f"Gave up after {attempts} attempts to reconnect. {failure}",)
+        if others := self._failover.other_failures():
+            last = f"At {self._plans.current.address}: {failure}"
+            failure.args = (" ".join(["Every endpoint has failed.", *others, last]),)
         return failure
 
     def tick(self, now: float) -> None:
         if not self._link.up:
+            self._failover.tick(now)
             return
         self._results.tick(now)
         if self._replies.live and self._is_overdue(first := self._replies.live[0], now):
@@ -207,7 +217,9 @@ class LinkRecovery:
             behind.share_stalls(turn)
         if (stalls := turn.count_setback("stall")) > 1:
             self._checkpoints.renounce()
-        self._continuity.restart("the reply is overdue")
+        has_a_cure = turn.id < self._continuity.first_safe_turn and stalls == 1
+        if has_a_cure or not self._failover.rather_than_wait(_OVERDUE):
+            self._continuity.restart(_OVERDUE)
         if stalls > STALLS_RETRIED:
             self._outbox.give_up(turn, "unanswered", "the server never replied")
             self._report.problem(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..errors import LinkError
 from ..values import Recovery
 from .inputs import Cause
+from .rotation import Rotation
 
 FIRST_DELAY, LONGEST_DELAY = 0.2, 10.0
 LONGEST_DELAY_AFTER_SETUP = 1.0
@@ -30,8 +31,9 @@ class Retry(NamedTuple):
 
 
 class Retries:
-    def __init__(self, budget: Recovery, renewable: bool) -> None:
+    def __init__(self, budget: Recovery, renewable: bool, endpoints: int = 1) -> None:
         """`renewable` says that each connection fetches its own credential."""
+        self.rotation = Rotation(endpoints, budget.failover_after)
         self.ever_up = False
         self.proven = False
         """The session has got as far as an answer or a whole turn, so a refusal may be chance."""
@@ -44,6 +46,7 @@ class Retries:
 
     def connected(self) -> None:
         self.ever_up, self.had_input = True, False
+        self.rotation.connected()
 
     def input_sent(self) -> None:
         self.had_input, self._idle_closes = True, 0
@@ -61,9 +64,15 @@ class Retries:
 
     def recovered(self) -> None:
         """The link has shown itself to work, so the next outage has a budget of its own."""
-        self.attempts = self.refusals = self._failed_resumes = 0
-        self._since = 0.0
-        self.ran_out = False
+        self._renew_budget()
+        self.rotation.recovered()
+
+    def moved(self, renewable: bool, *, untried: bool) -> None:
+        """What one endpoint has shown says nothing of another. Each is given one whole budget."""
+        self.renewable, self.proven = renewable, False
+        self._idle_closes = self._denials = self.refusals = 0
+        if untried:
+            self._renew_budget()
 
     def after(
         self, failure: LinkError, cause: Cause, *, resuming: bool, now: float
@@ -108,6 +117,11 @@ class Retries:
             self._failed_resumes += 1
         hopeless = self._failed_resumes >= (2 if cause in _REFUSALS else RESUMES_TRIED)
         return Retry(delay, drop_checkpoint=hopeless or cause is Cause.STALE_CHECKPOINT)
+
+    def _renew_budget(self) -> None:
+        self.attempts = self.refusals = self._failed_resumes = 0
+        self._since = 0.0
+        self.ran_out = False
 
     def _delay(self, cause: Cause, was_up: bool) -> float:
         doubled = 2.0 ** min(self.attempts, 10)

@@ -1,14 +1,15 @@
 """What the session has been billed, and the best figure for the size of its context.
 
 The service reports the size only with a bill, and then not always plainly. Between reports it is
-estimated, so that compaction can begin in time. Each bill is priced as it arrives, so a later
-change of prices does not reach back.
+estimated, so that compaction can begin in time.
 """
 
 from dataclasses import fields, replace
 
 from ..events import UsageUpdated
-from ..values import Tokens, Usage
+from ..memory import Memory
+from ..values import Tokens
+from .cost import Cost
 from .draft import Draft
 from .fitting import tokens_in
 from .plan import Plans
@@ -23,19 +24,20 @@ _COUNTS = fields(Tokens)
 
 
 class Meter:
-    def __init__(self, report: Reporter, plans: Plans, usage: Usage) -> None:
-        self.usage = usage
+    def __init__(self, report: Reporter, plans: Plans, memory: Memory) -> None:
+        self.usage = memory.usage
         self.overshoots = 0
         """Reports in a row above the size at which the service was to have dropped old turns."""
         self._report = report
         self._plans = plans
+        self._cost = Cost(report, plans, memory)
         self._counts_from: float = 0
         self._measured: set[int] = set()
         """Open turns that the reported size includes."""
         self._trigger = plans.current.compresses_at
         self._reported = self._before_resume = 0
         self._warned = False
-        self._set_size(usage.context_tokens or plans.current.fixed_tokens)
+        self._set_size(self.usage.context_tokens or plans.current.fixed_tokens)
 
     @property
     def budget_spent(self) -> bool:
@@ -46,19 +48,18 @@ class Meter:
         """Bills for earlier turns are about another context, and say nothing of this one's size."""
         self._counts_from = turn_id
 
-    def bill(self, tokens: Tokens, turn: Draft | None = None, calls: int = 0) -> None:
-        before, agent = self.usage, self._plans.current.agent
-        cost = None
-        if prices := agent.prices:  # a stored session may have been billed without any
-            earlier = prices.cost_of(before) if before.cost is None else before.cost
-            cost = earlier + prices.cost_of(tokens)
+    def bill(
+        self, tokens: Tokens, turn: Draft | None = None, calls: int = 0, *, model: str = ""
+    ) -> None:
+        before, plan = self.usage, self._plans.current
+        cost = self._cost.add(tokens, model or plan.settings.model)
         total = before + tokens
         counts = {each.name: getattr(total, each.name) for each in _COUNTS}
         self.usage = replace(before, **counts, last_response=tokens, cost=cost)
         if turn and tokens.input_tokens and turn.id >= self._counts_from:
             self._measure(tokens, turn, calls)
         self._announce(turn)
-        budget, total = agent.token_budget, self.usage.total_tokens
+        budget, total = plan.agent.token_budget, self.usage.total_tokens
         if budget and total >= BUDGET_WARNING * budget and not self._warned:
             self._warned = True
             message = f"{total:,} tokens are used. The session will end at {budget:,}."

@@ -18,6 +18,7 @@ from ..agent import Agent
 from ..endpoint import Endpoint
 from ..errors import ConfigurationError, SessionClosed
 from ..events import Closed
+from ..fallback import Fallback
 from ..memory import Memory
 from ..session import Session
 from ..values import Turn
@@ -27,7 +28,7 @@ from .closing import Deadline, Resources, see_out
 from .dialler import Dialler
 from .driver import Driver
 from .ending import Ending
-from .provider import provider_for
+from .endpoints import Endpoints
 from .summarizer import Summarizer
 from .tap import Tap
 from .toolsets import Toolsets
@@ -42,6 +43,7 @@ async def connect(
     agent: Agent,
     endpoint: Endpoint | None = None,
     *,
+    fallbacks: Iterable[Fallback | Endpoint] = (),
     audio: "Audio | None" = None,
     muted: bool = False,
     state: Any = None,
@@ -58,6 +60,7 @@ async def connect(
 
     Args:
         endpoint: By default, `Endpoint.from_env()`.
+        fallbacks: Where the conversation goes on if that fails, in order.
         audio: The microphone and speaker. Without it the session is raw.
         muted: Start with the microphone off, and save any greeting until `unmute`.
         state: What tools find in `ToolContext.state`.
@@ -73,9 +76,12 @@ async def connect(
         raise ConfigurationError("history takes turns, such as Turn(user_text=..., text=...).")
     if session_id is not None and store is None:
         raise ConfigurationError("session_id names a stored session, so it needs a `store`.")
+    if isinstance(fallbacks, Fallback | Endpoint):
+        raise ConfigurationError("fallbacks takes a list: write fallbacks=[Fallback(endpoint)].")
+    others = [each if isinstance(each, Fallback) else Fallback(each) for each in fallbacks]
     endpoint = endpoint or Endpoint.from_env()
     life = _Lifetime(
-        agent, endpoint, audio, muted, state, approve, store, session_id, history, record
+        agent, endpoint, others, audio, muted, state, approve, store, session_id, history, record
     )
     life.bus.stream.audio_goes_elsewhere = bool(on_event or audio)
     if on_event:
@@ -100,6 +106,7 @@ async def connect(
 class _Lifetime:
     agent: Agent
     endpoint: Endpoint
+    fallbacks: list[Fallback]
     audio: "Audio | None"
     muted: bool
     state: Any
@@ -115,7 +122,7 @@ class _Lifetime:
         self.bus = Bus()
         self.active: asyncio.Future[Session] = loop.create_future()
         self.ending = Ending()
-        self._provider = provider_for(self.endpoint)
+        self._endpoints = Endpoints(self.endpoint, self.fallbacks, self.bus.report.problem)
         self._driver: Driver | None = None
         self._stopped: asyncio.Future[None] = loop.create_future()
         self._failure: Exception | None = None
@@ -161,9 +168,7 @@ class _Lifetime:
             if isinstance(tool, Toolset)
         }
         toolsets = Toolsets(lists, bus.report.problem)
-        plan = self._provider.plan(self.agent, toolsets.offered)
-        for warning in plan.warnings:
-            bus.report.problem("option_unverified", warning)
+        plan = self._endpoints.plan(self.agent, toolsets.offered)
         if self.store:
             from ..store.journal import attach
 
@@ -191,7 +196,7 @@ class _Lifetime:
             plan,
             memory,
             bus,
-            self._provider,
+            self._endpoints,
             toolsets,
             listener,
             plays=self.audio is not None,
@@ -222,8 +227,8 @@ class _Lifetime:
             driver.end(error if isinstance(error, Exception) else "hung_up")
 
         self._driver = driver
-        dialler = Dialler(driver, self._provider, self.bus, tap)
-        summarizer = Summarizer(driver, self._provider)
+        dialler = Dialler(driver, self._endpoints, self.bus, tap)
+        summarizer = Summarizer(driver, self._endpoints)
         capture = Capture(driver, listener, self.bus, tap)
         session = Session(self.id, driver, self.bus, dialler, capture, self.ending)
         link = asyncio.create_task(dialler.run(), name="the connection")

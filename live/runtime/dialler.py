@@ -9,19 +9,20 @@ import asyncio
 
 from ...tools.run import start_soon
 from ..core.conversation import Conversation
+from ..core.inputs import Cause, Lost
 from ..core.link import Attempt
 from ..core.ports import Clock, Wire
-from ..errors import LinkError
+from ..errors import ConfigurationError, LinkError
 from .driver import Driver
-from .provider import Provider
+from .endpoints import Endpoints
 from .socket import MAX_UNSENT_BYTES, Socket
 from .tap import Tap
 
 
 class Dialler:
-    def __init__(self, driver: Driver, provider: Provider, clock: Clock, tap: Tap | None) -> None:
+    def __init__(self, driver: Driver, endpoints: Endpoints, clock: Clock, tap: Tap | None) -> None:
         self._driver, self._core = driver, driver.core
-        self._provider = provider
+        self._endpoints = endpoints
         self._clock = clock
         self._tap = tap
         self._attempt: Attempt | None = None
@@ -76,7 +77,7 @@ class Dialler:
                 self._task.cancel()
 
     async def _connect(self, attempt: Attempt) -> None:
-        driver, provider = self._driver, self._provider
+        driver, provider = self._driver, self._endpoints.provider(self._core.plans.current)
         try:
             if attempt.delay:
                 await asyncio.sleep(attempt.delay)
@@ -95,6 +96,12 @@ class Dialler:
             with driver as core:
                 if core.attempt is attempt:
                     core.take(provider.explain(core.plans.current, failure))
+        except ConfigurationError as error:
+            if len(self._core.plans.current.places) == 1:
+                raise
+            with driver as core:  # one endpoint's unusable credential need not end the call
+                if core.attempt is attempt:
+                    core.take([Lost(LinkError(str(error), stage="credentials"), Cause.DENIED)])
 
     async def _read(self, socket: Socket, wire: Wire) -> None:
         frame = await socket.receive()

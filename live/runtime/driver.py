@@ -24,7 +24,7 @@ from ..core.ports import Detector
 from ..memory import Archive, Memory
 from ..values import Turn
 from .bus import Bus
-from .provider import Provider
+from .endpoints import Endpoints, agent_of
 from .toolsets import Toolsets
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Driver:
         plan: Plan,
         memory: Memory,
         bus: Bus,
-        provider: Provider,
+        endpoints: Endpoints,
         toolsets: Toolsets,
         detector: Detector,
         *,
@@ -73,7 +73,7 @@ class Driver:
             muted=muted,
         )
         """To be read at any time, and changed only inside `with`."""
-        self._bus, self._provider, self._toolsets = bus, provider, toolsets
+        self._bus, self._endpoints, self._toolsets = bus, endpoints, toolsets
         self._send_frames: Callable[[], None] = lambda: None
         self._followers: list[Callable[[], None]] = []
         self._changed = asyncio.Event()
@@ -104,13 +104,14 @@ class Driver:
         self._followers.append(follower)
 
     def plan_for(self, agent: Agent) -> Plan:
-        return self._provider.plan(agent, self.core.plans.newest.toolsets)
+        newest = self.core.plans.newest
+        return self._endpoints.plan(agent, newest.toolsets, newest)
 
     def follow_toolsets(self) -> None:
         """Inside `with`. A toolset changes its list without a word, so this looks for that."""
         if self._toolsets.changed and not self.core.ended:
-            agent = agent_of(self.core.plans.newest)
-            self.core.change(self._provider.plan(agent, self._toolsets.take_up(agent)))
+            agent = agent_of(newest := self.core.plans.newest)
+            self.core.change(self._endpoints.plan(agent, self._toolsets.take_up(agent), newest))
 
     def keep_time(self, tick: Change) -> None:
         if not self.core.ended:
@@ -182,11 +183,6 @@ class _ToolReports:
 
     def problem(self, code: str, message: str) -> None:
         self._problem(code, message)
-
-
-def agent_of(plan: Plan) -> Agent:
-    assert isinstance(plan.agent, Agent)
-    return plan.agent
 
 
 def _playback(on_change: Callable[[], None]) -> "Playback":

@@ -13,16 +13,16 @@ from ..core.tokens import estimate_tokens
 from ..errors import LinkError, LiveError
 from ..values import Summary, Tokens, from_prose
 from .driver import Driver
-from .provider import Provider
+from .endpoints import Endpoints
 from .socket import Socket
 
 STOP_TIMEOUT = 2.0
 
 
 class Summarizer:
-    def __init__(self, driver: Driver, provider: Provider) -> None:
+    def __init__(self, driver: Driver, endpoints: Endpoints) -> None:
         self._driver = driver
-        self._provider = provider
+        self._endpoints = endpoints
         self._job: SummaryJob | None = None
         self._running: set[asyncio.Task[None]] = set()
         driver.follow(self._follow)
@@ -73,8 +73,9 @@ class Summarizer:
         return replace(summary, tokens_used=Tokens(input_tokens=sizes[0], output_tokens=sizes[1]))
 
     async def _ask_model(self, job: SummaryJob) -> Summary:
-        request = self._provider.summary(job.plan, job.transcript, asyncio.get_running_loop().time)
-        socket = await Socket.open(self._provider, job.plan)
+        provider = self._endpoints.provider(job.plan)
+        request = provider.summary(job.plan, job.transcript, asyncio.get_running_loop().time)
+        socket = await Socket.open(provider, job.plan)
 
         async def exchange() -> None:
             for frame in request.take_frames():

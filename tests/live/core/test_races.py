@@ -166,7 +166,7 @@ def test_a_summary_that_comes_after_a_reset_is_not_taken():
     bench.core.reset()
     bench.core.summarized(job, Summary("PIN", "It is 1234.", ""))
     bench.connect()
-    assert told(bench.wire) == [] and not job.taken
+    assert told(bench.wire) == [] and not job.request.granted
 
 
 def test_a_bill_keeps_the_price_at_which_it_came():
