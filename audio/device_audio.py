@@ -106,6 +106,9 @@ class DeviceAudio:
             capture.drain()
             if until.done():
                 break
+            if card.needs_restart:
+                with suppress(AudioError):
+                    await call_driver(card.restart)
             await self._wait()
         render.take_back(keep=0)
         return fault

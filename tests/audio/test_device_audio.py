@@ -213,6 +213,26 @@ async def test_a_stalled_device_is_reopened_by_name_though_numbers_change(driver
 
 
 @on_virtual_time
+async def test_a_stream_that_halts_goes_on_at_once_and_ends_no_utterance(driver):
+    async with hosting(DeviceAudio()) as host:
+        for _ in range(3):
+            await asyncio.sleep(1)
+            driver.streams[0].halt()
+        await asyncio.sleep(1)
+    assert len(host.blocks) == pytest.approx(400, abs=3) and (host.losses, host.problems) == (0, {})
+
+
+@on_virtual_time
+async def test_a_stream_that_halts_because_its_device_has_gone_is_restarted_once(driver, headset):
+    async with hosting(DeviceAudio(1, 1)) as host:
+        (stream,) = driver.streams
+        driver.plugged.remove(headset)
+        stream.halt()
+        await asyncio.sleep(3)
+    assert stream.starts == 2 and "Laptop" in host.problems["device_reopened"]
+
+
+@on_virtual_time
 async def test_the_chosen_one_of_two_like_devices_is_reopened(driver):
     driver.plugged.append(twin := Hardware("USB Headset", inputs=1, hears=hum(900)))
     async with hosting(DeviceAudio(2)) as host:
@@ -233,7 +253,7 @@ async def test_a_device_that_returns_on_another_port_is_found_by_the_name_given(
 
 @on_virtual_time
 async def test_a_stream_that_hangs_on_closing_is_left_behind(driver, monkeypatch):
-    monkeypatch.setattr("antiphon.audio.card._CLOSE_SECONDS", 0.05)
+    monkeypatch.setattr("antiphon.audio.card._HANG_SECONDS", 0.05)
     async with hosting(DeviceAudio()) as host:
         [stuck] = driver.streams
         stuck.call_back = lambda: None

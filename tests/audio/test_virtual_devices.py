@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 from antiphon.audio import DeviceAudio, FileAudio
+from antiphon.audio.card import Card
 from support.host import hosting, lag, noise, sounding, tone
 from support.pulse import virtual_devices
 from support.speech import speech, speech_path
@@ -64,6 +65,25 @@ async def cut_a_reply():
         "echoed_after_cut": sounding(host.mic, 16_000)[1] - cut_at,
         "heard": host.playback.heard / 24_000,
     }
+
+
+async def halt_thrice():
+    import sounddevice
+
+    def halting(card, *args):
+        both(card, *args)
+        if card.blocks_captured in (50, 100, 150):
+            raise sounddevice.CallbackAbort
+
+    both, Card._both = Card._both, halting
+    async with hosting(DeviceAudio()) as host:
+        await hear(host, 3)
+    return {"losses": host.losses, "lost": "device_lost" in host.problems}
+
+
+def test_a_stream_that_portaudio_gives_up_is_started_again():
+    with virtual_devices() as devices, start(halt_thrice, devices) as child:
+        assert result(child) == {"losses": 0, "lost": False}
 
 
 def test_the_echo_follows_its_reference_and_a_cut_silences_both():

@@ -102,19 +102,36 @@ class FakePortAudio:
 
 
 class Stream:
-    def __init__(self, driver, microphone, speaker, blocksize, dtype, latency, callback):
+    def __init__(
+        self, driver, microphone, speaker, blocksize, dtype, latency, callback, finished_callback
+    ):
         self.driver, self.microphone, self.speaker = driver, microphone, speaker
         self.hardware = [hardware for hardware in (microphone, speaker) if hardware]
         self.rate, self.frames, self.callback = self.hardware[0].rate, blocksize, callback
         self.latency = (0.02, 0.03) if microphone and speaker else 0.03
         self.status = SimpleNamespace(input_overflow=False)
-        self.position = 0
+        self.position = self.starts = 0
+        self.halted, self.on_halt = False, finished_callback
         self.may_close = threading.Event()
         self.may_close.set()
 
     def start(self):
-        self.driver.streams.append(self)
-        self.driver.loop.call_soon_threadsafe(self._run)
+        self.starts += 1
+        if self.starts == 1:
+            self.driver.streams.append(self)
+            self.driver.loop.call_soon_threadsafe(self._run)
+        elif any(hardware not in self.driver.plugged for hardware in self.hardware):
+            self.halt()
+        else:
+            self.halted = False
+
+    def halt(self):
+        """As PortAudio does by itself after some underruns."""
+        self.halted = True
+        self.on_halt()
+
+    def abort(self, ignore_errors):
+        self.may_close.wait()
 
     def close(self, ignore_errors):
         self.may_close.wait()
@@ -124,7 +141,7 @@ class Stream:
         if self not in self.driver.streams:
             return
         paces = [h.pace * h.rate / self.rate * (h in self.driver.plugged) for h in self.hardware]
-        if min(paces):
+        if min(paces) and not self.halted:
             self.call_back()
         self.driver.loop.call_later(self.frames / self.rate / (min(paces) or 1), self._run)
 
