@@ -224,12 +224,14 @@ class FakeDetector:
 
 
 class Bench:
-    def __init__(self, agent=MANUAL, *, make_wire=FakeWire, speaker=None, connect=True, **facts):
+    def __init__(
+        self, agent=MANUAL, *, make_wire=FakeWire, speaker=None, connect=True, plan=None, **facts
+    ):
         self.clock = FakeClock()
         self.tools = FakeTools(self.clock.now)
         self.detector = FakeDetector()
         self.core = self.tools.core = Conversation(
-            plan_for(agent, **facts),
+            plan or plan_for(agent, **facts),
             Memory(),
             clock=self.clock,
             tools=self.tools,

@@ -21,7 +21,7 @@ LABEL = "antiphon_reply"
 """The key in a response's `metadata` that says which of our requests it answers."""
 AUDIO_BEGINS = re.compile(
     rb'"type"\s*:\s*"response\.(?:output_)?audio\.delta"'
-    rb'(?:\s*,\s*"\w+"\s*:\s*(?:"[^"]*+"|[\w.]++))*?\s*,\s*"delta"\s*:\s*"'
+    rb'(?:[^"]*+"(?!delta")[^"]*+")*+[^"]*+"delta"\s*:\s*"'
 )
 
 

@@ -1,7 +1,7 @@
 """What an agent asks for that this protocol or its model lacks.
 
 Nothing is dropped silently. What would change the agent's behaviour is refused, under the name of
-its field. What only tunes it gets a warning, so that one agent can serve on both protocols.
+its field. What only tunes it is reported, so that one agent can serve on both protocols.
 """
 
 from collections.abc import Iterator
@@ -58,11 +58,14 @@ def refusals(agent: Agent, model: str, profile: Profile, *, official: bool) -> d
     return found
 
 
-def warnings(agent: Agent, model: str, profile: Profile) -> Iterator[str]:
-    if agent.temperature is not None:
-        yield f"OpenAI Realtime has no temperature, so temperature={agent.temperature} is not used."
+def unverified(agent: Agent, model: str, profile: Profile) -> Iterator[str]:
     if agent.thinking is not None and not profile.known:
         yield f"{model} is not a known model, and may not take thinking={agent.thinking!r}."
+
+
+def ignored(agent: Agent) -> Iterator[str]:
+    if agent.temperature is not None:
+        yield f"OpenAI Realtime has no temperature, so temperature={agent.temperature} is not used."
     if not isinstance(detection := detection_of(agent), ServerDetection):
         return
     if detects_by_meaning(agent):

@@ -107,6 +107,8 @@ class Schedule:
     def next_to_ask_for(self) -> Reply | None:
         wanted = None
         for reply in self.open:
+            if reply.response is not None:  # the usual case, and this is asked after every frame
+                return None
             if reply.state is State.WANTED:
                 wanted = wanted or reply
             elif reply.state is not State.IDLE:

@@ -19,6 +19,8 @@ SHORTEST_COMMIT = 2 * OUTPUT_RATE * 110 // 1000
 """Bytes. The server refuses less than 100 ms."""
 LONGEST_KEPT = 60 * INPUT_BYTES_PER_SECOND
 """Of one turn: its end, if it is longer."""
+_SLACK = INPUT_BYTES_PER_SECOND
+"""So that old sound is let go once a second, and not with every block."""
 
 
 def _upsampler() -> "Upsampler":
@@ -67,8 +69,9 @@ class InputBuffer:
             self._uncommitted += len(sound)
         self._recent.append(pcm)
         self._end += len(pcm)
-        while self._end - self._start - len(self._recent[0]) >= LONGEST_KEPT:
-            self._start += len(self._recent.popleft())
+        if self._end - self._start > LONGEST_KEPT + _SLACK:
+            while self._end - self._start - len(self._recent[0]) >= LONGEST_KEPT:
+                self._start += len(self._recent.popleft())
 
     def commit(self, turn: int) -> None:
         rest = self._upsample.finish() if self._upsample else b""

@@ -20,7 +20,7 @@ class Upsampler:
     def __call__(self, pcm: bytes) -> bytes:
         samples = self._resample(np.frombuffer(pcm, "<i2", len(pcm) // 2).astype(np.float32))
         # The filter overshoots on a loud sound, which would otherwise wrap round.
-        return np.rint(samples).clip(-32768, 32767).astype("<i2").tobytes()
+        return np.minimum(np.maximum(np.rint(samples), -32768), 32767).astype("<i2").tobytes()
 
     def finish(self) -> bytes:
         return self(_LAG)

@@ -125,7 +125,10 @@ class OpenAIWire:
             self._schedule.cut(known, heard_samples)
 
     def forget(self, reply: ReplyId) -> None:
-        if (known := self._schedule.find(reply)) and known.state is not State.OVER:
+        known = self._schedule.find(reply)
+        if known and known.state is State.IDLE:  # to call it cut off would silence its turn
+            self._schedule.close(known)
+        elif known and known.state is not State.OVER:
             self._schedule.cut(known, 0)
 
     def transcribed(self, turn: int) -> None:
