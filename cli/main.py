@@ -81,7 +81,7 @@ def _commands(on_debug: Callable[[bool], None]) -> Any:
         debug: Annotated[bool, debug_option] = False,
         version: Annotated[bool, version_option] = False,
     ) -> None:
-        """Real-time voice conversations over the Gemini Live protocol."""
+        """Real-time voice conversations over Gemini Live and OpenAI Realtime."""
 
     app.callback()(antiphon)
     for command in (talk, demo, serve, listen, report, devices, doctor):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .talk_options import Detection, Options
+from .talk_options import Detection, Options, Protocol
 
 
 def talk(
@@ -13,7 +13,10 @@ def talk(
         Path | None, Argument(metavar="AGENT.py", help="A Python file that defines `agent`.")
     ] = None,
     url: Annotated[
-        str | None, Option("--url", metavar="URL", help="A server of the Live protocol.")
+        str | None, Option("--url", metavar="URL", help="A server of either protocol.")
+    ] = None,
+    protocol: Annotated[
+        Protocol | None, Option(help="Gemini Live or OpenAI Realtime. Also ANTIPHON_PROTOCOL.")
     ] = None,
     model: Annotated[str | None, Option(metavar="ID", help="The model to ask for.")] = None,
     turn_detection: Annotated[
@@ -49,12 +52,13 @@ def talk(
     """Hold a conversation.
 
     The other end is --url, else ANTIPHON_URL, else Vertex AI if GOOGLE_GENAI_USE_VERTEXAI is true,
-    else the Gemini API if GEMINI_API_KEY is set, else local models. With --input or --say it opens
-    no microphone, and ends after the last reply.
+    else the Gemini API if GEMINI_API_KEY is set, else OpenAI if OPENAI_API_KEY is, else local
+    models. With --input or --say it opens no microphone, and ends after the last reply.
     """
     options = Options(
         agent_file=agent_file,
         url=url,
+        protocol=protocol,
         model=model,
         turn_detection=turn_detection,
         yes=yes,

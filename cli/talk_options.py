@@ -7,12 +7,14 @@ from typing import Literal, TypeAlias
 from .errors import UsageError
 
 Detection: TypeAlias = Literal["client", "server", "manual"]
+Protocol: TypeAlias = Literal["gemini", "openai"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     agent_file: Path | None
     url: str | None
+    protocol: Protocol | None
     model: str | None
     turn_detection: Detection | None
     yes: bool

@@ -46,7 +46,7 @@ class _Talk:
         self._options = options
         self._view = view
         self._conversation = Conversation()
-        self._endpoint = _endpoint(options.url)
+        self._endpoint = _endpoint(options)
         self._agent = _agent(options, local=self._endpoint is None)
         self._detection = detection_of(self._agent)
         self._pushes = isinstance(self._detection, ManualDetection) and not options.scripted
@@ -76,9 +76,11 @@ class _Talk:
     def _draw(self) -> None:
         from .views.live import LiveView, stray_output_held
 
-        where = address_of(self._endpoint).split("/")[2] if self._endpoint else "Local models"
         # Until then the terminal is needed for a download's progress, or for an error.
-        if self._conversation.wait_connected():
+        if self._conversation.wait_connected() and (session := self._conversation.session):
+            where = "Local models"
+            if self._endpoint:
+                where = f"{session.model} at {address_of(self._endpoint).split('/')[2]}"
             view = LiveView(self._conversation, where=where, push_to_talk=self._pushes)
             with stray_output_held():
                 view.run()
@@ -143,10 +145,10 @@ def _can_draw() -> bool:
     return terminal and find_spec("textual") is not None
 
 
-def _endpoint(url: str | None) -> Endpoint | None:
+def _endpoint(options: Options) -> Endpoint | None:
     """None stands for the local server. No key from the environment goes to a named URL."""
     try:
-        return Endpoint.from_env() if url is None else Endpoint(url)
+        return Endpoint.from_env(url=options.url, protocol=options.protocol)
     except NoEndpoint:
         return None
 

@@ -140,20 +140,24 @@ class Endpoint:
         )
 
     @classmethod
-    def from_env(cls) -> "Endpoint":
-        if url := os.environ.get("ANTIPHON_URL"):
-            protocol = os.environ.get("ANTIPHON_PROTOCOL") or "gemini"
-            return cls(url, protocol=_checked(protocol, "ANTIPHON_PROTOCOL"))
-        # As in Google's SDK: the switch outranks a key, and so does a project or a location.
+    def from_env(
+        cls, *, url: str | None = None, protocol: WireProtocol | None = None
+    ) -> "Endpoint":
+        """`url` outranks ANTIPHON_URL. With no URL, `protocol` chooses among the credentials."""
         get = os.environ.get
+        if url is not None or (url := get("ANTIPHON_URL") or None):
+            spoken = protocol or _checked(get("ANTIPHON_PROTOCOL") or "gemini", "ANTIPHON_PROTOCOL")
+            return cls(url, protocol=spoken)
+        allowed = [_checked(protocol, "protocol")] if protocol else PROTOCOLS
+        # As in Google's SDK: the switch outranks a key, and so does a project or a location.
         switch = get("GOOGLE_GENAI_USE_ENTERPRISE", get("GOOGLE_GENAI_USE_VERTEXAI", ""))
-        if switch.lower() in ("1", "true"):
+        if "gemini" in allowed and switch.lower() in ("1", "true"):
             if get("GOOGLE_CLOUD_PROJECT") or get("GOOGLE_CLOUD_LOCATION"):
                 return cls.vertex()
             return cls.vertex(api_key=get("GOOGLE_API_KEY") or get("GEMINI_API_KEY"))
-        if key := _key_from_env():
+        if "gemini" in allowed and (key := _key_from_env()):
             return cls.gemini(key)
-        if get("OPENAI_API_KEY"):
+        if "openai" in allowed and get("OPENAI_API_KEY"):
             return cls.openai()
         raise NoEndpoint(
             "No endpoint: set GEMINI_API_KEY or OPENAI_API_KEY,"

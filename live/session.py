@@ -64,6 +64,11 @@ class Session:
         return agent_of(self._core.plans.newest)
 
     @property
+    def model(self) -> str:
+        """The one that has the conversation now, whether it was chosen or is a default."""
+        return self._core.plans.current.settings.model
+
+    @property
     def phase(self) -> Phase:
         return self._core.phases.phase
 

@@ -14,6 +14,7 @@ from ...live import (
     CompactionCompleted,
     CompactionStarted,
     Event,
+    FailedOver,
     Interrupted,
     ModelTranscript,
     PhaseChanged,
@@ -145,6 +146,9 @@ class Story:
                 self._end("suspended", event)
                 if span := self._end("link", event):
                     span.label = "Reconnect, resumed" if resumed else "Reconnect, reseeded"
+            case FailedOver(reason, endpoint, model):
+                label = f"Failed over to {model}"
+                self._mark(event, "session", "problem", label, f"At {endpoint}, after: {reason}")
             case Suspended(reason):
                 self._end("link", event)
                 self._begin("suspended", event, "session", "quiet", "Suspended", reason)

@@ -6,6 +6,7 @@ import unicodedata
 from ...live import (
     CompactionCompleted,
     Event,
+    FailedOver,
     Interrupted,
     PlaybackRestored,
     Problem,
@@ -87,6 +88,8 @@ def notice(event: Event) -> str | None:
             return f"Reconnecting: {event.reason}"
         case Reconnected():
             return "Reconnected."
+        case FailedOver():
+            return f"Moved to {event.model} at {event.endpoint}."
         case Stalled():
             return "The reply is overdue."
         case Suspended():
