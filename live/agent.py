@@ -9,7 +9,7 @@ from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
 from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
 from .core.plan import Detection
 from .errors import ConfigurationError, require
-from .providers.gemini.profiles import DEFAULT_MODEL, Profile
+from .providers.gemini.profiles import Profile
 from .values import Compaction, Prices, Recovery, Standby
 
 MAX_TEXT_CHARACTERS = 100_000
@@ -40,7 +40,8 @@ class Agent:
     instructions: str = ""
     _: KW_ONLY
     tools: Sequence[AgentTool] = ()
-    model: str = DEFAULT_MODEL
+    model: str | None = None
+    """By default, the endpoint's own."""
     voice: str | None = None
     language: str | None = None
     greeting: str | None = None
@@ -59,17 +60,18 @@ class Agent:
     time_reminder: float | None = None
     """Tell the model the local date and time, at most once in this many seconds."""
     token_budget: int | None = None
-    prices: Prices | None = None
+    prices: Prices | Mapping[str, Prices] | None = field(default=None, hash=False)
+    """Those of the agent's own model, or of each model by its name."""
     profile: Profile | None = None
     """Replaces what Antiphon knows about the model."""
     setup: Mapping[str, Any] = field(default_factory=dict[str, Any], hash=False)
-    """Raw fields, in the service's camelCase, merged into `setup`. None removes a field."""
+    """Raw fields, in the service's own spelling, merged into its setup. None removes a field."""
 
     def __post_init__(self) -> None:
         check_text("instructions", self.instructions, may_be_blank=True)
-        check_text("model", self.model)
-        if self.greeting is not None:
-            check_text("greeting", self.greeting)
+        for name in ("model", "greeting"):
+            if (text := getattr(self, name)) is not None:
+                check_text(name, text)
         require(
             self.turn_detection in (*_DETECTIONS,) or isinstance(self.turn_detection, Detection),
             f"turn_detection must be client, server or manual, not {self.turn_detection!r}.",
@@ -77,6 +79,10 @@ class Agent:
         for name in ("time_reminder", "token_budget", "max_output_tokens"):
             value = getattr(self, name)
             require(value is None or value > 0, f"{name} must be positive.")
+        if isinstance(self.prices, Mapping):
+            each_is_prices = all(type(each) is Prices for each in self.prices.values())
+            require(each_is_prices, "prices takes Prices, or a dict of them by the model's name.")
+            object.__setattr__(self, "prices", dict(self.prices))
         require(not callable(self.tools), "tools takes a list: write tools=[function].")
         tools = [t if isinstance(t, Toolset | GoogleSearch) else as_tool(t) for t in self.tools]
         _check_names([getattr(tool, "name", "") for tool in tools if callable(tool)])
