@@ -1,11 +1,11 @@
-"""The other end of the wire: a Live server for local models, scripts and recordings.
+"""The other end of the wire: a server of Gemini Live and OpenAI Realtime, on one port.
 
-A forgiving server would hide a client's faults, so this one copies the service's refusals and
+A forgiving server would hide a client's faults, so this one copies each service's refusals and
 quirks, and shares no protocol code with the client.
 
-`host.py` listens, and `connection.py` holds each socket. `LiveServer` gives each a
-`conversation.py`, which takes turns with a `Model`: the real ones of `local/`, or the script of
-`scripted.py`. `replay.py` has no model, and plays a recording.
+`host.py` listens, and `connection.py` holds each socket. `LiveServer` gives each a conversation,
+from `gemini/` or `openai/`, which takes turns with a `Model`: the real ones of `local/`, or the
+script of `scripted.py`. `replay.py` has no model, and plays a recording.
 """
 
 from importlib import import_module

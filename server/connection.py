@@ -10,27 +10,22 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import orjson
 from websockets.asyncio.server import ServerConnection, broadcast
 from websockets.exceptions import ConnectionClosed
 from websockets.protocol import State
 
+from .dialect import Dialect, Json, ProtocolName
 from .errors import Refusal, ServerError
-from .fields import Json
-from .memory import Memory
-from .reading import parse
-from .writing import duration
 
 logger = logging.getLogger("antiphon.server")
 
+T = TypeVar("T")
+
 _MAX_REASON_BYTES = 123
 _MAX_UNSENT_BYTES = 32 * 2**20
-_GO_AWAY_REASON = (
-    "Connection aborted because the client failed to close the connection "
-    "after receiving a GoAway signal once the session duration limit was reached"
-)
 
 
 class Socket(ServerConnection):
@@ -45,24 +40,28 @@ class Socket(ServerConnection):
 class Connection:
     """One client's connection, as the server saw it."""
 
-    def __init__(self, socket: Socket, changed: Callable[[], None], *, record: bool) -> None:
+    def __init__(
+        self, socket: Socket, dialect: Dialect, changed: Callable[[], None], *, record: bool
+    ) -> None:
         assert socket.request
+        self.protocol: ProtocolName = dialect.name
         self.path = socket.request.path
         self.headers: Mapping[str, str] = {
             name.lower(): value for name, value in socket.request.headers.raw_items()
         }
         self.setup: Json = {}
-        """The body of the `setup` message, once that has come."""
+        """The body of `setup`, or the `session` of the first `session.update`, once it has come."""
         self.received: list[Json] = []
         """Every message from the client, as it was sent."""
         self.sent: list[Json] = []
         """Every message to the client."""
         self._socket = socket
+        self._dialect = dialect
         self._changed = changed
         self._record = record
         self._deadline: asyncio.TimerHandle | None = None
         self._closing: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
         self._halted = asyncio.Event()
 
     @property
@@ -83,7 +82,7 @@ class Connection:
         if isinstance(message, dict):
             if self._record:
                 self.sent.append(message)
-            message = orjson.dumps(message, option=orjson.OPT_INDENT_2)
+            message = self._dialect.encode(message)
         # Unlike send(), broadcast() writes at once, so frames leave in the order of decisions.
         broadcast([self._socket], message)
         if self._socket.transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
@@ -92,13 +91,14 @@ class Connection:
         self._changed()
 
     def go_away(self, seconds: float = 50) -> None:
-        """Give notice, and close with 1008 if the client is still here when it runs out."""
-        self.send({"goAway": {"timeLeft": duration(seconds)}})
+        """End the session in that time, as its limit would. Only Gemini gives notice."""
+        if notice := self._dialect.notice(seconds):
+            self.send(notice)
         if self._deadline:
             self._deadline.cancel()
         if self.open:
             loop = asyncio.get_running_loop()
-            self._deadline = loop.call_later(seconds, self.drop, 1008, _GO_AWAY_REASON)
+            self._deadline = loop.call_later(seconds, self._refuse, self._dialect.out_of_time())
 
     def drop(self, code: int | None = None, reason: str = "") -> None:
         """Close with a code and a reason. With no code, cut the socket with no close frame."""
@@ -114,6 +114,11 @@ class Connection:
         self._socket.deaf |= half_open
         self._halt()
 
+    def _refuse(self, refusal: Refusal) -> None:
+        if refusal.last_words and not self._halted.is_set():
+            self.send(refusal.last_words)
+        self.drop(refusal.code, refusal.reason)
+
     def _halt(self) -> None:
         self._halted.set()
         for task in self._tasks:
@@ -124,9 +129,6 @@ class Connection:
 
 class Link(Connection):
     """The side of a connection that only the server uses."""
-
-    memory: Memory | None = None
-    """The conversation that this socket holds, which no other may resume while it is open."""
 
     @property
     def halted(self) -> bool:
@@ -150,7 +152,7 @@ class Link(Connection):
                 self._deadline.cancel()
             self._halt()
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task that ends with the connection, and whose failure ends the connection."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -160,9 +162,11 @@ class Link(Connection):
         return task
 
     async def receive(self) -> Json:
-        message = parse(await self._socket.recv())
-        if not self.setup and isinstance(message.get("setup"), dict):
-            self.setup = message["setup"]
+        while isinstance(message := _parse(await self._socket.recv()), str):
+            complaint = self._dialect.unreadable(message)
+            if not self.halted:
+                self.send(complaint)
+        self.setup = self.setup or self._dialect.setup_in(message)
         if self._record:
             self.received.append(message)
         self._changed()
@@ -180,19 +184,28 @@ class Link(Connection):
             async with asyncio.timeout(seconds):
                 await self._socket.wait_closed()
 
-    def _finished(self, task: asyncio.Task[None]) -> None:
+    def _finished(self, task: asyncio.Task[object]) -> None:
         self._tasks.discard(task)
         match None if task.cancelled() else task.exception():
             case None:
                 pass
             case ConnectionClosed():
                 self._halt()
-            case Refusal(code=code, reason=reason):
-                logger.info("Closed a connection with %d: %r", code, reason)
-                self.drop(code, reason)
+            case Refusal() as refusal:
+                logger.info("Closed a connection with %d: %r", refusal.code, refusal.reason)
+                self._refuse(refusal)
             case ServerError() as error:
                 logger.error("%s", error)
                 self.drop(1011, f"Internal error encountered. {error}")
             case error:
                 logger.error("A connection failed: %s", error, exc_info=error)
                 self.drop(1011, "Internal error encountered.")
+
+
+def _parse(frame: str | bytes) -> Json | str:
+    """The object in a frame, or else what is wrong with it."""
+    try:
+        message = orjson.loads(frame)
+    except orjson.JSONDecodeError as error:
+        return error.msg
+    return cast(Json, message) if isinstance(message, dict) else "Root element must be a message."

@@ -1,4 +1,6 @@
-"""The server's errors, and the closes with which the service reports its own."""
+"""The server's errors, and the closes with which a service reports its own."""
+
+from typing import Any
 
 
 class ServerError(Exception):
@@ -6,17 +8,10 @@ class ServerError(Exception):
 
 
 class Refusal(Exception):
-    """Ends one connection. The protocol has no error message: every failure is a close frame."""
+    """Ends one connection with a close frame, and before it any `last_words`."""
 
-    def __init__(self, code: int, reason: str) -> None:
+    def __init__(self, code: int, reason: str, last_words: dict[str, Any] | None = None) -> None:
         super().__init__(code, reason)
         self.code = code
         self.reason = reason
-
-
-def invalid_argument() -> Refusal:
-    return Refusal(1007, "Request contains an invalid argument.")
-
-
-def exhausted() -> Refusal:
-    return Refusal(1011, "Resource has been exhausted (e.g. check quota).")
+        self.last_words = last_words

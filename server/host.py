@@ -1,12 +1,11 @@
 """The listening socket: who may connect, and what a test can see of those who did.
 
 It listens on loopback only. Any web page can reach that too, so a client that sends an `Origin` is
-refused unless it was named. Whatever happens on any connection sets one event, which lets a test
-wait for a condition without sleeping.
+refused unless it was named. Both protocols share the port, and each handshake shows which it wants.
+Whatever happens on any connection sets one event, which lets a test wait without sleeping.
 """
 
 import asyncio
-import hmac
 import logging
 import os
 from abc import ABC, abstractmethod
@@ -17,12 +16,13 @@ from urllib.parse import parse_qs
 from weakref import WeakSet
 
 from websockets.asyncio.server import Server, ServerConnection, serve
-from websockets.typing import Origin
+from websockets.typing import Origin, Subprotocol
 
 from .connection import Connection, Link, Socket
-from .errors import Refusal, ServerError, exhausted
-from .fields import Json
-from .reading import camel
+from .dialect import Dialect, Json, ProtocolName
+from .errors import Refusal, ServerError
+from .gemini.dialect import GeminiDialect
+from .openai.dialect import OpenAIDialect
 
 if TYPE_CHECKING:
     from ..live import Endpoint
@@ -31,6 +31,8 @@ MAX_MESSAGE_BYTES = 20 * 2**20  # a tool's result with three 5 MB images, in bas
 SETUP_SECONDS = 10
 
 T = TypeVar("T")
+
+_DIALECTS: dict[ProtocolName, Dialect] = {"gemini": GeminiDialect(), "openai": OpenAIDialect()}
 
 # Its debug lines hold credentials, and its errors are clients that left in mid-handshake.
 _quiet = logging.getLogger("antiphon.server.websockets")
@@ -44,6 +46,7 @@ class HostOptions(TypedDict, total=False):
     ssl: SSLContext | None
     max_sessions: int
     record: bool
+    protocol: ProtocolName
 
 
 class Host(ABC):
@@ -56,7 +59,12 @@ class Host(ABC):
         ssl: SSLContext | None = None,
         max_sessions: int = 32,
         record: bool = False,
+        protocol: ProtocolName = "gemini",
     ) -> None:
+        if protocol not in _DIALECTS:
+            raise ValueError(f'protocol must be "gemini" or "openai", not {protocol!r}.')
+        self.protocol: ProtocolName = protocol
+        """The protocol of `endpoint`. The server accepts both, whatever this is."""
         self.connections: list[Connection] = []
         """Oldest first. Closed ones stay only with `record`."""
         self._port = port
@@ -85,6 +93,7 @@ class Host(ABC):
                 self._port,
                 ssl=self._ssl,
                 origins=self._origins,
+                select_subprotocol=_subprotocol,
                 create_connection=Tracked,
                 max_size=MAX_MESSAGE_BYTES,
                 compression=None,
@@ -119,11 +128,11 @@ class Host(ABC):
         """What to pass to `connect`."""
         from ..live import Endpoint
 
-        return Endpoint(self.url, self._api_key, proxy=None)
+        return Endpoint(self.url, self._api_key, proxy=None, protocol=self.protocol)
 
     @property
     def setups(self) -> list[Json]:
-        """The body of each connection's `setup`."""
+        """The `setup` of each connection that has sent one."""
         return [connection.setup for connection in self.connections if connection.setup]
 
     @property
@@ -132,10 +141,17 @@ class Host(ABC):
         return [message for connection in self.connections for message in connection.received]
 
     async def wait_for(self, field: str, count: int = 1, *, timeout: float = 10) -> Json:
-        """The `count`th message received that has a field, such as `toolResponse` or `audio`."""
+        """The `count`th message received that has a field, such as `toolResponse` or `audio`.
+
+        On OpenAI that finds the event which does the same job. An event's `type` works too.
+        """
 
         def found() -> list[Json]:
-            return [message for message in self.received if _has(message, field)][count - 1 :]
+            return [
+                message
+                for each in self.connections
+                for message in _DIALECTS[each.protocol].find(field, each.received)
+            ][count - 1 :]
 
         try:
             return (await self.wait_until(found, timeout=timeout))[0]
@@ -151,12 +167,12 @@ class Host(ABC):
         return value
 
     @abstractmethod
-    async def _converse(self, link: Link, first: Json) -> None:
-        """Serve a client that has been let in, from its first message on."""
+    async def _converse(self, link: Link, setup: Json | None) -> None:
+        """Serve a client that has been let in. A Gemini client has sent `setup` by then."""
 
     async def _accept(self, socket: ServerConnection) -> None:
-        assert isinstance(socket, Socket)
-        link = Link(socket, self._change.set, record=self._record)
+        assert isinstance(socket, Socket) and socket.request
+        link = Link(socket, _dialect_of(socket.request.path), self._change.set, record=self._record)
         full = sum(other.open for other in self._links) >= self._max_sessions
         self._links.append(link)
         self.connections.append(link)
@@ -170,38 +186,32 @@ class Host(ABC):
             self._change.set()
 
     async def _admit(self, link: Link, full: bool) -> None:
+        dialect = _DIALECTS[link.protocol]
         if full:
-            raise exhausted()
-        try:
-            async with asyncio.timeout(SETUP_SECONDS):
-                setup = await link.receive()
-        except TimeoutError:
-            raise Refusal(1008, "The operation was aborted.") from None
-        self._check_key(link)  # Like the service, only now: a bad key still gets its handshake.
+            raise dialect.full()
+        setup = await _setup_of(link) if link.protocol == "gemini" else None
+        # Like the services, only now: a bad key still gets its handshake.
+        dialect.check_caller(link.path, link.headers, self._api_key)
         await self._converse(link, setup)
 
-    def _check_key(self, link: Link) -> None:
-        if not self._api_key:
-            return
-        query = parse_qs(link.path.partition("?")[2])
-        key = (
-            link.headers.get("x-goog-api-key")
-            or link.headers.get("authorization", "").partition(" ")[2]
-            or (query.get("key") or query.get("access_token") or [""])[0]
-        )
-        if not key:
-            raise Refusal(
-                1008,
-                "Method doesn't allow unregistered callers (callers without established identity). "
-                "Please use API Key or other form of API consumer identity to call this API.",
-            )
-        if not hmac.compare_digest(key.encode(errors="replace"), self._api_key.encode()):
-            raise Refusal(1007, "API key not valid. Please pass a valid API key.")
+
+async def _setup_of(link: Link) -> Json:
+    try:
+        async with asyncio.timeout(SETUP_SECONDS):
+            return await link.receive()
+    except TimeoutError:
+        raise Refusal(1008, "The operation was aborted.") from None
 
 
-def _has(message: Json, field: str) -> bool:
-    names = list(message)
-    for body in message.values():
-        if isinstance(body, dict):
-            names += body  # pyright: ignore[reportUnknownVariableType]
-    return field in map(camel, names)
+def _dialect_of(path: str) -> Dialect:
+    """It must be known before any message, since on OpenAI the server speaks first."""
+    route, _, query = path.partition("?")
+    named = "model" in parse_qs(query, keep_blank_values=True)
+    realtime = route.rstrip("/").endswith("/realtime")
+    openai = realtime or (named and "BidiGenerateContent" not in route)
+    return _DIALECTS["openai" if openai else "gemini"]
+
+
+def _subprotocol(_: ServerConnection, offered: Sequence[Subprotocol]) -> Subprotocol | None:
+    """A browser gives OpenAI its key as a subprotocol, and hangs up unless one is chosen."""
+    return Subprotocol("realtime") if "realtime" in offered else None

@@ -45,6 +45,8 @@ class Prompt:
     instructions: str
     tools: tuple[Declaration, ...]
     history: tuple[Entry, ...]
+    must_call: bool = False
+    """Whether the client insists on a call to one of `tools`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from .dialect import ProtocolName
     from .scripted import ScriptedServer
 
 try:
@@ -14,10 +15,16 @@ except ImportError:  # anyio's plugin runs plain async fixtures.
     fixture = pytest.fixture
 
 
+@pytest.fixture
+def scripted_protocol() -> "ProtocolName":
+    """The protocol of `scripted_server.endpoint`. Override or parametrize it to use "openai"."""
+    return "gemini"
+
+
 @fixture
-async def scripted_server() -> AsyncGenerator["ScriptedServer"]:
+async def scripted_server(scripted_protocol: "ProtocolName") -> AsyncGenerator["ScriptedServer"]:
     """A running `antiphon.server.ScriptedServer` that completes turns without waiting."""
     from .scripted import ScriptedServer
 
-    async with ScriptedServer(real_time=False) as server:
+    async with ScriptedServer(real_time=False, protocol=scripted_protocol) as server:
         yield server

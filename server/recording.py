@@ -13,9 +13,9 @@ from typing import Any
 
 import orjson
 
+from .dialect import Json
 from .errors import Refusal, ServerError
-from .fields import Json
-from .reading import read
+from .gemini.reading import read
 
 MAX_RECORDING_BYTES = 512 * 2**20
 

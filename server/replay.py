@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 from .connection import Link
-from .fields import Json
+from .dialect import Json
 from .host import Host, HostOptions
 from .recording import Close, Cue, Progress, load
 
@@ -35,9 +35,9 @@ class ReplayServer(Host):
         self._recorded = itertools.cycle(load(path / "wire.jsonl" if path.is_dir() else path))
         self._real_time = real_time
 
-    async def _converse(self, link: Link, first: Json) -> None:
+    async def _converse(self, link: Link, setup: Json | None) -> None:
         progress = Progress()
-        progress.client_sent(first)
+        progress.client_sent(setup or {})
         link.spawn(self._play(link, next(self._recorded), progress))
         while True:
             streaming = not progress.manual and progress.started > progress.ended

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias, TypeVar, Unpack, cast
 import orjson
 
 from .host import HostOptions
-from .live_server import LiveServer
+from .live_server import SESSION_SECONDS, LiveServer
 from .model import Call, Prompt, Result, Said, Speech
 
 Step: TypeAlias = str | Speech | Call | Callable[[], object]
@@ -36,6 +36,8 @@ _CHARACTER = (
 
 
 def _echo(prompt: Prompt) -> str:
+    if not prompt.history:  # OpenAI lets a client ask for a reply to nothing.
+        return "Hello."
     last = prompt.history[-1]
     return f"You said: {last.text}" if isinstance(last, Said) else "Done."
 
@@ -60,12 +62,19 @@ class ScriptedServer(LiveServer):
         context_tokens: int = 131_072,
         real_time: bool = True,
         roll_back: bool = False,
+        session_seconds: float = SESSION_SECONDS,
         **options: Unpack[HostOptions],
     ) -> None:
         record = options.setdefault("record", True)
         self._script = _Script(respond, transcribe, context_tokens, record=record)
         self._script.replies.extend(replies)
-        super().__init__(self._script, real_time=real_time, roll_back=roll_back, **options)
+        super().__init__(
+            self._script,
+            real_time=real_time,
+            roll_back=roll_back,
+            session_seconds=session_seconds,
+            **options,
+        )
 
     async def __aexit__(self, *exc_info: object) -> None:
         await super().__aexit__(*exc_info)

@@ -32,18 +32,25 @@ class Chat:
                 logits(tokens)
 
     def reply(self, prompt: Prompt) -> Iterator[str | Call]:
-        request = router.request(prompt) if prompt.tools else None
-        if request and (tool := self._wanted_tool(prompt, request)):
+        if prompt.tools and (tool := self._wanted_tool(prompt)):
             yield self._call(prompt, tool)
         else:
             with self._decoder(self._template.conversation(prompt)) as decoder:
                 yield from decoder.speech()
 
-    def _wanted_tool(self, prompt: Prompt, request: str) -> Declaration | None:
+    def _wanted_tool(self, prompt: Prompt) -> Declaration | None:
+        if prompt.must_call and len(prompt.tools) == 1:
+            return prompt.tools[0]
+        request = router.request(prompt) or ""
+        if not (request or prompt.must_call):
+            return None
         if tool := router.named_tool(request, prompt.tools):
             return tool
         with self._decoder(self._template.turns(router.question(prompt, request))) as decoder:
-            return router.verdict(decoder.chances(router.labels(prompt)), prompt.tools)
+            chances = decoder.chances(router.labels(prompt))
+        if prompt.must_call:
+            return max(prompt.tools, key=lambda tool: chances[tool.name])
+        return router.verdict(chances, prompt.tools)
 
     def _call(self, prompt: Prompt, tool: Declaration) -> Call | str:
         """The call as the model wrote it. With half of its arguments, it is not made at all."""

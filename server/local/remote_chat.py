@@ -73,6 +73,7 @@ class RemoteChat:
     async def reply(self, prompt: Prompt) -> AsyncGenerator[str | Call]:
         body = {"model": self._model, "messages": _messages(prompt), "max_tokens": MAX_TOKENS}
         body |= {"stream": True} | ({"tools": _tools(prompt)} if prompt.tools else {})
+        body |= {"tool_choice": "required"} if prompt.must_call else {}
         calls: dict[int, dict[str, str]] = {}
         ending: str | None = None
         with self._errors():

@@ -11,10 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing
 
+from ..connection import Link, logger
+from ..model import Call, Entry, Model, Prompt, Said, Speech
 from . import writing
-from .connection import Link, logger
 from .memory import Memory
-from .model import Call, Entry, Model, Prompt, Said, Speech
 from .setup import Setup
 
 

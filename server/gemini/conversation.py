@@ -9,14 +9,17 @@ the only place where a reply starts or a handle is offered.
 import asyncio
 from collections.abc import Sequence
 
+from ..connection import Link
+from ..dialect import Json
+from ..errors import Refusal
+from ..faults import Faults
+from ..model import Entry, Model, Prompt, Result, Said, Warms
+from ..window import first_kept
 from . import writing
 from .activity import DetectedActivity, Ended, MarkedActivity, Started
-from .connection import Link
-from .errors import Refusal, exhausted, invalid_argument
-from .fields import Json
 from .memory import Handles, Memory, entries
-from .model import Entry, Model, Prompt, Result, Said, Warms
 from .reading import read
+from .refusals import exhausted, failed, invalid_argument
 from .reply import Reply
 from .setup import Setup
 
@@ -31,6 +34,7 @@ class Conversation:
         setup: Setup,
         memory: Memory,
         handles: Handles,
+        faults: Faults,
         *,
         real_time: bool,
         roll_back: bool,
@@ -40,6 +44,7 @@ class Conversation:
         self._model = model
         self._setup = setup
         self._handles = handles
+        self._faults = faults
         self._real_time = real_time
         self._roll_back = roll_back
         manual = setup.detection.get("disabled")
@@ -205,6 +210,8 @@ class Conversation:
         self._turn = reply, self.link.spawn(self._play(reply))
 
     async def _play(self, reply: Reply) -> None:
+        if failure := self._faults.take_failure():
+            raise failed(failure)
         await reply.run(self._fit, real_time=self._real_time)
         self._turn = None
         reply.complete()
@@ -239,7 +246,8 @@ class Conversation:
         trigger = min(setup.trigger_tokens or window, window)
         if self._count(self.memory.history) > trigger:
             target = setup.target_tokens or trigger
-            self.memory.drop_oldest(self._count, target if target < trigger else trigger // 2)
+            target = target if target < trigger else trigger // 2
+            del self.memory.history[: first_kept(self.memory.history, self._count, target)]
             if self._count(self.memory.history) > window:
                 self.memory.history.clear()  # Or every resumed connection would fail as well.
                 raise invalid_argument()

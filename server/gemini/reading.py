@@ -6,30 +6,21 @@ gives it a single form, which the rest of the server can trust.
 """
 
 import re
-from typing import Any, cast
+from typing import Any
 
 import orjson
 import pybase64
 
-from .errors import Refusal, invalid_argument
-from .fields import GEMINI_ONLY, MESSAGE, VERTEX_ONLY, Json, Shape
+from ..dialect import Json
+from ..errors import Refusal
+from .fields import GEMINI_ONLY, MESSAGE, VERTEX_ONLY, Shape
+from .refusals import invalid_argument
 
 MAX_DEPTH = 64
 
 
 def camel(name: str) -> str:
     return re.sub(r"_([a-z])", lambda match: match[1].upper(), name) if "_" in name else name
-
-
-def parse(frame: str | bytes) -> Json:
-    """The object in a frame, as it was sent."""
-    try:
-        message = orjson.loads(frame)
-    except orjson.JSONDecodeError as error:
-        raise _invalid_payload(error.msg) from None
-    if not isinstance(message, dict):
-        raise _invalid_payload("Root element must be a message.")
-    return cast(Json, message)
 
 
 def read(message: Json, *, vertex: bool | None) -> tuple[str, Json]:
@@ -45,16 +36,16 @@ def read(message: Json, *, vertex: bool | None) -> tuple[str, Json]:
 
 
 def unknown_name(name: str, where: str) -> Refusal:
-    return _invalid_payload(f"Unknown name \"{name}\" at '{where}': Cannot find field.")
+    return invalid_payload(f"Unknown name \"{name}\" at '{where}': Cannot find field.")
 
 
-def _invalid_payload(detail: str) -> Refusal:
+def invalid_payload(detail: str) -> Refusal:
     return Refusal(1007, f"Invalid JSON payload received. {detail}")
 
 
 def _check(value: Any, shape: Shape, path: tuple[str, ...], absent: set[str]) -> Any:
     if len(path) > MAX_DEPTH:
-        raise _invalid_payload("Message too deep.")
+        raise invalid_payload("Message too deep.")
     try:
         if isinstance(shape, dict):
             return _check_fields(_of_type(value, dict), shape, path, absent)
@@ -62,7 +53,7 @@ def _check(value: Any, shape: Shape, path: tuple[str, ...], absent: set[str]) ->
             return [_check(item, shape[0], path, absent) for item in _of_type(value, list)]
         return _scalar(value, shape)
     except (TypeError, ValueError):
-        raise _invalid_payload(f"Invalid value at '{'.'.join(path)}'") from None
+        raise invalid_payload(f"Invalid value at '{'.'.join(path)}'") from None
 
 
 def _check_fields(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import pybase64
 
-from .fields import Json
-from .model import Call, Speech
+from ..dialect import Json
+from ..model import Call, Speech
 
 OUTPUT_BYTES_PER_SECOND = 48_000
 _CHUNK_BYTES = 15_360

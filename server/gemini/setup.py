@@ -2,10 +2,11 @@
 
 import re
 
-from .errors import Refusal, invalid_argument
-from .fields import Json
-from .model import Declaration
+from ..dialect import Json
+from ..errors import Refusal
+from ..model import Declaration
 from .reading import read, unknown_name
+from .refusals import invalid_argument
 
 _VOICES = re.compile(
     "Achernar|Achird|Algenib|Algieba|Alnilam|Aoede|Autonoe|Callirrhoe|Charon|Despina|Enceladus|"

@@ -6,15 +6,15 @@ back. Either way, a call that was open is lost.
 """
 
 import uuid
-from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from .errors import Refusal, invalid_argument
-from .fields import Json
-from .model import Call, Entry, Result, Said
+from ..dialect import Json
+from ..errors import Refusal
+from ..model import Call, Entry, Result, Said
+from .refusals import invalid_argument
 
 MAX_HANDLES = 4096
 MAX_HANDLES_EACH = 16
@@ -46,16 +46,6 @@ class Memory:
         """Leave no call in the history that will never have a result."""
         gone = {id(self.calls.pop(call_id)) for call_id in ids}
         self.history = [entry for entry in self.history if id(entry) not in gone]
-
-    def drop_oldest(self, count: Callable[[Sequence[Entry]], int], target: int) -> None:
-        """Cut at the first user turn that leaves `target` tokens or fewer, or else at the last."""
-        history = self.history
-        cuts = [
-            i for i, each in enumerate(history) if isinstance(each, Said) and each.role == "user"
-        ]
-        if cuts:
-            first = bisect_left(cuts, True, key=lambda cut: count(history[cut:]) <= target)
-            del history[: cuts[min(first, len(cuts) - 1)]]
 
 
 class Handles:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from antiphon.server import Said
-from antiphon.server.memory import MAX_HANDLES, MAX_HANDLES_EACH, Handles, Memory
+from antiphon.server.gemini.memory import MAX_HANDLES, MAX_HANDLES_EACH, Handles, Memory
 from support.wire import MANUAL, VERTEX, audio, marks, refusal, session, tools, typed, values, words
 
 NOT_FOUND = (1008, "BidiGenerateContent session not found")

@@ -4,10 +4,9 @@ A shape is a type (`bytes` is base64, `dict` any object, `object` any JSON), a s
 a list of one shape, or a dict of fields. The field `*` stands for any name.
 """
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 Shape: TypeAlias = type | set[str] | list["Shape"] | dict[str, "Shape"]
-Json: TypeAlias = dict[str, Any]
 
 
 def _all(shape: Shape, names: str) -> dict[str, Shape]:

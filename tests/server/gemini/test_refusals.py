@@ -3,8 +3,9 @@ import asyncio
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from antiphon.server import ScriptedServer, ServerError, activity, fields, host
-from antiphon.server.conversation import MAX_WAITING
+from antiphon.server import ScriptedServer, ServerError, host
+from antiphon.server.gemini import activity, fields
+from antiphon.server.gemini.conversation import MAX_WAITING
 from support.fields import check_client_message, client_fields
 from support.wire import MANUAL, VERTEX, audio, dial, refusal, session, typed, words
 
