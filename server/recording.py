@@ -1,80 +1,59 @@
 """Reads a recording into cues: what the server sent, and how far the client had got by then.
 
 A live client will not send the recorded one's messages: its words differ, and so does the way that
-it splits its audio. So both are measured by the same `Progress`, in typed turns, utterances and
-results, and a frame is due once the live client's has reached the recorded one's.
+it splits its audio. So both are measured by their protocol's `Progress`, and a frame is due once
+the live client's has reached the recorded one's.
 """
 
 import codecs
+import math
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
-from .dialect import Json
+from .dialect import Json, ProtocolName
 from .errors import Refusal, ServerError
-from .gemini.reading import read
+from .gemini.progress import GeminiProgress
+from .openai.progress import OpenAIProgress, greeting_for
 
 MAX_RECORDING_BYTES = 512 * 2**20
 
+_OPENINGS = ("session.created", "session.update")
 _FIELDS = {"at": (int, float), "message": (dict,), "text": (str,), "close": (dict,)}
 _CLOSE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
 
 
-@dataclass(slots=True)
-class Progress:
-    """How much a client has said, in measures that do not depend on how it splits its messages."""
+class Progress(Protocol):
+    """Follows one client, recorded or live. What is `due` comes from `recorded` of its class."""
 
-    typed: int = 0
-    results: int = 0
-    started: int = 0
-    ended: int = 0
-    audio_bytes: int = 0
-    manual: bool = False
-    seeding: bool = False
-    called: bool = False
+    @property
+    def streaming(self) -> bool:
+        """Whether it is in an utterance whose end it will not mark."""
+        ...
 
-    def client_sent(self, message: Json) -> None:
-        kind, body = read(message, vertex=None)
-        if kind == "setup":
-            detection = body.get("realtimeInputConfig", {}).get("automaticActivityDetection", {})
-            self.manual = detection.get("disabled", False)
-            self.seeding = body.get("historyConfig", {}).get("initialHistoryInClientContent", False)
-        elif kind == "toolResponse" and self.called:
-            self.results += len(body.get("functionResponses", ()))
-        elif kind == "toolResponse" or body.get("text") or body.get("turnComplete"):
-            self.typed += not self.seeding
-            self.seeding = False
-        elif kind == "realtimeInput":
-            self._realtime(body)
+    def client_sent(self, message: Json) -> None: ...
 
-    def server_sent(self, message: Json | str) -> None:
-        self.called |= isinstance(message, dict) and "toolCall" in message
+    def end_speech(self) -> None: ...
 
-    def end_speech(self) -> None:
-        self.ended = self.started
+    def recorded(self, message: Json) -> Any:
+        """Take a frame of the recorded server, and return what a client must reach to get it."""
+        ...
 
-    def reaches(self, recorded: "Progress") -> bool:
-        # Without marks, the recorded client may have finished speaking with any of its audio.
-        ended = recorded.ended if recorded.manual else recorded.started
-        spoke = self.started >= recorded.started and self.ended >= ended
-        streamed = not self.manual and self.audio_bytes >= recorded.audio_bytes > 0
-        return (
-            (spoke or streamed)
-            and self.typed >= recorded.typed
-            and self.results >= recorded.results
-        )
+    def reaches(self, due: Any) -> bool: ...
 
-    def _realtime(self, body: Json) -> None:
-        blobs = [body.get("audio", {}), *body.get("mediaChunks", ())]
-        audio = [blob for blob in blobs if blob.get("mimeType", "").startswith("audio/")]
-        self.audio_bytes += sum(len(blob.get("data", b"")) for blob in audio)
-        if "activityStart" in body or (audio and not self.manual):
-            self.started = self.ended + 1
-        if "activityEnd" in body or body.get("audioStreamEnd"):
-            self.end_speech()
+    def play(self, message: Json, due: Any) -> Json:
+        """The frame as this live client is to get it."""
+        ...
+
+
+PROGRESS: dict[ProtocolName, Callable[[], Progress]] = {
+    "gemini": GeminiProgress,
+    "openai": OpenAIProgress,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,40 +64,79 @@ class Close:
 
 @dataclass(frozen=True, slots=True)
 class Cue:
-    after: Progress
+    due: object
     pause: float
     frame: Json | str | Close
 
 
-def load(path: Path) -> list[list[Cue]]:
-    """The cues of each connection in a recording."""
-    connections: list[list[Cue]] = []
-    progress, clock = Progress(), 0.0
+@dataclass(frozen=True, slots=True, eq=False)
+class Recorded:
+    """One connection."""
+
+    protocol: ProtocolName
+    cues: list[Cue]
+
+
+def load(path: Path) -> list[Recorded]:
+    connections = [
+        Recorded(protocol, list(_cues(protocol, lines))) for protocol, lines in _connections(path)
+    ]
+    if not any(each.cues for each in connections):
+        raise ServerError(f"{path} holds nothing from a server.")
+    return connections
+
+
+def _connections(path: Path) -> list[tuple[ProtocolName, list[Json]]]:
+    """On OpenAI either side may speak first, so either of two events can start a connection."""
+    found: list[tuple[ProtocolName, list[Json]]] = []
     for number, line in _lines(path):
+        protocol, lines = found[-1] if found else (None, list[Json]())
+        kind = _type_of(line)
+        if line["from"] == "client" and "setup" in line.get("message", {}):
+            found.append(("gemini", []))
+        elif kind in _OPENINGS and (protocol != "openai" or _follows_an_end(line, lines[-1])):
+            found.append(("openai", []))
+        elif kind == "session.created" and any(each["from"] == "server" for each in lines):
+            eager = _type_of(lines[-1]) == "session.update"
+            found.append(("openai", [lines.pop()] if eager else []))
+        elif not found:
+            raise ServerError(
+                f"{path}, line {number}: a recording starts with the client's setup, "
+                "or with session.created."
+            )
+        found[-1][1].append(line)
+    return found
+
+
+def _type_of(line: Json) -> object:
+    return line.get("message", {}).get("type")
+
+
+def _follows_an_end(line: Json, previous: Json) -> bool:
+    """Our own recorder times each connection from its start."""
+    return "close" in previous or line.get("at", math.inf) < previous.get("at", 0)
+
+
+def _cues(protocol: ProtocolName, lines: list[Json]) -> Iterator[Cue]:
+    progress, clock = PROGRESS[protocol](), 0.0
+    # Some clients speak before the server's first frame, but no client must.
+    at_once: object = PROGRESS[protocol]().recorded({})
+    first = True
+    for line in lines:
         at = line.get("at", clock)
         pause, clock = max(at - clock, 0), at
         message = line.get("message", {})
-        if line["from"] == "client" and "setup" in message:
-            connections.append([])
-            progress = Progress()
-        if not connections:
-            raise ServerError(f"{path}, line {number}: a recording starts with the client's setup.")
         if line["from"] == "client":
             with suppress(Refusal):  # If the server minded, its close is in the recording.
                 progress.client_sent(message)
             continue
-        # Some clients speak before setupComplete, but no client must.
-        after = replace(progress) if connections[-1] else Progress()
-        if "close" in line:
-            connections[-1].append(Cue(after, pause, _close(line["close"])))
-        else:
-            connections[-1].append(Cue(after, pause, line.get("text", message)))
-            progress.server_sent(message)
-            if not progress.manual and _completes_turn(message):
-                progress.end_speech()
-    if not any(connections):
-        raise ServerError(f"{path} holds nothing from a server.")
-    return connections
+        if first and protocol == "openai" and (greeting := greeting_for(message)):
+            yield Cue(at_once, 0, greeting)
+            first = False
+        due = progress.recorded(message)
+        frame = _close(line["close"]) if "close" in line else line.get("text", message)
+        yield Cue(at_once if first else due, pause, frame)
+        first = False
 
 
 def _lines(path: Path) -> list[tuple[int, Json]]:
@@ -164,11 +182,3 @@ def _close(close: Json) -> Close:
     # Any other code stands for a connection that ended with no close frame.
     code = next((code for code in _CLOSE_CODES if code == close.get("code")), None)
     return Close(code, str(close.get("reason") or ""))
-
-
-def _completes_turn(message: Json) -> bool:
-    match message:
-        case {"serverContent": {"turnComplete": True}}:
-            return True
-        case _:
-            return False

@@ -69,7 +69,8 @@ async def test_the_server_can_replay_connections_that_follow_one_another(tmp_pat
         (0, "<html>\ufffd"),
         (0, Close(1011, "Internal error")),
     ]
-    assert [[(cue.pause, cue.frame) for cue in cues] for cues in load(tmp_path / "wire.jsonl")] == [
+    recorded = load(tmp_path / "wire.jsonl")
+    assert [[(cue.pause, cue.frame) for cue in each.cues] for each in recorded] == [
         expected
     ] * 2
 
