@@ -1,4 +1,4 @@
-"""`antiphon serve`: the local server, or a recording's, for any client of the Live protocol."""
+"""`antiphon serve`: the local server, or a recording's, for any client of either protocol."""
 
 from collections.abc import Awaitable
 from pathlib import Path
@@ -36,7 +36,7 @@ def serve(
         str | None, Option(metavar="URL", help="An OpenAI-compatible endpoint, such as Ollama's.")
     ] = None,
 ) -> None:
-    """Serve the Live protocol, with local models or a recording."""
+    """Serve Gemini Live and OpenAI Realtime, with local models or a recording."""
     import asyncio
     from contextlib import suppress
 
@@ -62,7 +62,7 @@ async def _replay(path: Path, options: "HostOptions") -> None:
         server = ReplayServer(path, **options)
     except ServerError as error:
         raise UsageError(str(error)) from error
-    await _run(server, "", options)
+    await _run(server, [server.protocol], "", options)
 
 
 async def _local(chat_model: str | None, chat_url: str | None, options: "HostOptions") -> None:
@@ -73,10 +73,14 @@ async def _local(chat_model: str | None, chat_url: str | None, options: "HostOpt
     async with LiveServer(model, **options):
         pass  # A port that is taken should show now, not after a download.
     async with model:
-        await _run(LiveServer(model, **options), " --model antiphon-local", options)
+        await _run(
+            LiveServer(model, **options), ["gemini", "openai"], " --model antiphon-local", options
+        )
 
 
-async def _run(server: "Host", talk_options: str, options: "HostOptions") -> None:
+async def _run(
+    server: "Host", protocols: list[str], talk_options: str, options: "HostOptions"
+) -> None:
     import asyncio
     import logging
 
@@ -87,7 +91,11 @@ async def _run(server: "Host", talk_options: str, options: "HostOptions") -> Non
     async with server:
         print(f"Listening on {server.url}")
         url = f'"{server.url}?key=KEY"' if options.get("api_key") else server.url
-        print(f"Talk to it with: antiphon talk --url {url}{talk_options}")
+        talk = f"antiphon talk --url {url}{talk_options}"
+        if "gemini" in protocols:
+            print(f"Talk to it with: {talk}")
+        if "openai" in protocols:
+            print(f"Over OpenAI Realtime: ANTIPHON_PROTOCOL=openai {talk}")
         print("Ctrl-C stops it.", flush=True)
         await asyncio.Event().wait()
 

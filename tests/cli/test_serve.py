@@ -53,6 +53,20 @@ async def test_it_says_how_to_use_it_and_stops_cleanly(recording, stop):
     assert f"antiphon talk --url {server.url}" in out.decode()
 
 
+async def test_it_says_how_to_reach_a_recording_of_openai(tmp_path):
+    greeting = {"type": "session.created"}
+    (path := tmp_path / "wire.jsonl").write_text(
+        json.dumps({"from": "server", "message": greeting})
+    )
+    async with serving("--replay", str(path)) as server:
+        async with dial(server, "?model=any") as client:
+            assert await client.until("type") == [greeting]
+        server.process.terminate()
+        out, _ = await server.process.communicate()
+    (advice,) = [line for line in out.decode().splitlines() if "antiphon talk" in line]
+    assert advice.endswith(f"ANTIPHON_PROTOCOL=openai antiphon talk --url {server.url}")
+
+
 async def test_tls_a_key_and_an_origin(recording, tmp_path):
     authority, trusting = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     authority.configure_trust(trusting)
