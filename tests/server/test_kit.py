@@ -145,3 +145,48 @@ def test_the_plugin_imports_nothing_heavy():
     code = "import sys, antiphon.server.pytest_plugin; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "websockets", "pydantic", "antiphon.live"} & set(modules)
+
+
+@pytest.mark.parametrize("scripted_protocol", ["gemini", "openai"])
+async def test_both_protocols_share_a_port_and_a_script(
+    scripted_server, scripted_protocol, open_openai
+):
+    scripted_server.say("First.")
+    scripted_server.say("Second.")
+    async with session(scripted_server) as gemini, open_openai(scripted_server) as openai:
+        assert (await openai.ask("Go.")).words == "First."
+        assert words(await gemini.ask("Go.")) == "Second."
+    assert [each.protocol for each in scripted_server.connections] == ["gemini", "openai"]
+    assert len({prompt.history for prompt in scripted_server.prompts}) == 1
+    assert scripted_server.endpoint.protocol == scripted_protocol
+
+
+@pytest.mark.parametrize(
+    ("cause", "reason"), [("server_error", "Internal error"), ("rate_limit", "exhausted")]
+)
+async def test_on_gemini_a_failed_reply_is_a_close(scripted_server, cause, reason):
+    scripted_server.fail_reply(cause)
+    async with session(scripted_server) as client:
+        await client.send(typed("Go."))
+        code, said = await client.closed()
+    assert code == 1011 and reason in said
+    async with session(scripted_server) as client:
+        assert words(await client.ask("Go."))
+
+
+async def test_on_gemini_a_spent_quota_closes_and_keeps_out(scripted_server):
+    async with session(scripted_server) as client:
+        scripted_server.spend_quota()
+        await client.send(typed("Go."))
+        close = await client.closed()
+    assert "exceeded your current quota" in close[1]
+    assert await refusal(scripted_server) == close
+
+
+def test_a_misspelt_fault_or_protocol_is_refused():
+    with pytest.raises(ValueError, match="late_refusal"):
+        ScriptedServer().misbehave("late")
+    with pytest.raises(ValueError, match="rate_limit"):
+        ScriptedServer().fail_reply("busy")
+    with pytest.raises(ValueError, match="openai"):
+        ScriptedServer(protocol="OpenAI")
