@@ -19,6 +19,9 @@ from .results import Results, wants_a_word
 from .retelling import describe_late, note
 from .turns import Turns
 
+IN_FLIGHT = 0.5
+"""Seconds. A reply that the server has begun by itself may lack what was sent this lately."""
+
 
 @dataclass(eq=False, repr=False)
 class Briefing:
@@ -40,6 +43,10 @@ class Briefing:
             )
         self.tell_all(turn.id)
         self._results.take_unspoken()  # the reply to this input can speak of them
+
+    def after_speech(self) -> None:
+        """Its reply can also speak of results that went out while the user was talking."""
+        self._results.take_unspoken(IN_FLIGHT if self._plans.current.server_detects else 0.0)
 
     def tell_all(self, before_turn: int) -> None:
         self._results.release_inherited()

@@ -95,7 +95,7 @@ class Conversation:
         self._results = results = Results(report, plans, link, replies, tools.effects)
 
         # What the model knows.
-        past, pending = History(memory, history, plan.reply_faults), PendingContext(link)
+        past, pending = History(memory, history), PendingContext(link)
         self.meter = meter = Meter(report, plans, memory)
         self.checkpoints = checkpoints = Checkpoints(report, plans, archive, memory.handle)
         if not history:

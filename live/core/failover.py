@@ -13,7 +13,7 @@ from ..errors import LinkError
 from ..events import FailedOver
 from .compaction import Compactor
 from .continuity import Continuity
-from .inputs import Cause
+from .inputs import Cause, Lost
 from .link import Link
 from .model_context import ModelContext
 from .plan import Plans
@@ -37,14 +37,15 @@ class Failover:
         """The place of the endpoint that the application takes to have the conversation."""
         self._why_left = ""
 
-    def rather_than_retry(self, failure: LinkError, cause: Cause, delay: float) -> bool:
+    def rather_than_retry(self, lost: Lost, cause: Cause, delay: float) -> bool:
         """Move if the wait would be too long, and say whether it has. So do the next two."""
         if cause in _NOT_THE_ENDPOINTS_FAULT:
             return False
         link, rotation, now = self._link, self._rotation, self._report.now()
         rotation.failed(now, now - link.up_since if link.up and not link.retries.had_input else 0)
-        too_long = cause is Cause.RATE_LIMIT or rotation.is_out_of_patience(now + delay)
-        return too_long and self._move(rotation.following(self._here), str(failure), delay)
+        will_last = lost.retried or cause is Cause.RATE_LIMIT
+        too_long = will_last or rotation.is_out_of_patience(now + delay)
+        return too_long and self._move(rotation.following(self._here), str(lost.error), delay)
 
     def rather_than_give_up(self, failure: LinkError) -> bool:
         return self._move(self._rotation.following(self._here), str(failure), spent=True)

@@ -25,14 +25,13 @@ class Told(NamedTuple):
 
 
 class History:
-    def __init__(self, memory: Memory, given: Iterable[Turn], reply_faults: Sequence[str]) -> None:
-        self._faults = reply_faults
+    def __init__(self, memory: Memory, given: Iterable[Turn]) -> None:
         self.window = memory.window
         self.pinned = dict(memory.pinned)
         self._unpinned: set[str] = set()
         self._notes = deque(memory.notes)
         self._next_note = memory.notes[-1].number + 1 if memory.notes else self.window.first_note
-        self._older = deque((0, line) for turn in given for line in lines_of(turn, self._faults))
+        self._older = deque((0, line) for turn in given for line in lines_of(turn))
         """The words of turns that have no record in memory, each line with its turn's id."""
         self._loose = [(call.turn_id or 0, describe(call)) for call in memory.loose_calls]
         # A summary cannot have known that a call which outlasted it would be cut off.
@@ -73,7 +72,7 @@ class History:
     def retire(self, turn: Turn) -> None:
         """A turn's record is leaving memory. Its words stay until a summary stands for them."""
         if turn.id >= self.window.first_turn:
-            lines = [*lines_of(turn, self._faults)]
+            lines = [*lines_of(turn)]
             self._older += ((turn.id, line) for line in lines)
             self._bulk += tokens_in(lines)
 
@@ -147,6 +146,6 @@ class History:
             *(each for each in self._older if each[0] >= first_turn),
             *((turn_id, note(text)) for turn_id, text in loose),
             *((id, Line("user", "", speech_of=id)) for id in wordless if id in told_ids),
-            *((turn.id, line) for turn in told for line in lines_of(turn, self._faults)),
+            *((turn.id, line) for turn in told for line in lines_of(turn)),
         ]
         return (line for _, line in sorted(placed, key=lambda each: each[0]))

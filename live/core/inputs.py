@@ -26,6 +26,8 @@ ReplyId: TypeAlias = int
 NO_REPLY: ReplyId = 0
 SEED = 0
 """In place of a turn's id: the history that a connection was opened with."""
+MALFORMED = "MALFORMED"
+"""In the reason for a rejection, it blames the model's reply, and not the question."""
 
 
 class Cause(Enum):
@@ -67,6 +69,8 @@ class Leaving:
 class Lost:
     error: LinkError
     cause: Cause
+    retried: bool = False
+    """The provider has already tried again, on the same connection."""
 
 
 @dataclass(slots=True)

@@ -145,6 +145,7 @@ class Outbox:
         if self._plans.current.server_detects:
             self._stream.speech_ended(turn, offset)
             if wire := self._link.wire:
+                self._briefing.after_speech()
                 self._await_reply(turn, wire.end_speech(turn.id))
         elif (entry := self._speech_of(turn)) and isinstance(audio := entry.content, KeptAudio):
             entry.whole = True
@@ -284,6 +285,7 @@ class Outbox:
             wire.audio(content.take())
         if entry.whole and entry.begun:
             entry.begun, entry.delivered = False, True
+            self._briefing.after_speech()
             self._await_reply(turn, wire.end_speech(turn.id))
         entry.sent = entry.whole
         return entry.sent

@@ -85,8 +85,6 @@ class Plan:
     """No words of an utterance come before its end."""
     takes_tool_images: bool = True
     image_types: tuple[str, ...] = ("image/jpeg", "image/png", "image/webp")
-    reply_faults: tuple[str, ...] = ()
-    """Pieces of a rejection's reason that blame the model's reply, and not the question."""
     renewable: bool = False
     """Each connection fetches its own credential."""
 

@@ -159,9 +159,11 @@ class Results:
         if wire := self._link.wire:
             self.ignored(wire.release_calls())
 
-    def take_unspoken(self) -> list[Draft]:
+    def take_unspoken(self, older_than: float = 0.0) -> list[Draft]:
         """The turns whose results still need a reply to be asked for. One is about to be."""
-        unspoken = [delivery for delivery in self._deliveries.values() if delivery.needs_asking]
+        latest = self._report.now() - older_than
+        waiting = (delivery for delivery in self._deliveries.values() if delivery.needs_asking)
+        unspoken = [delivery for delivery in waiting if (delivery.sent_at or 0) <= latest]
         for delivery in unspoken:
             delivery.needs_asking, delivery.sent_at = False, self._report.now()
         return [delivery.turn for delivery in unspoken]

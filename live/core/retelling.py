@@ -10,6 +10,7 @@ from datetime import datetime
 
 from ...tools.call import CallStatus, ToolCall
 from ..values import Turn
+from .inputs import MALFORMED
 from .ports import Line
 from .writing_systems import has_words
 
@@ -21,11 +22,11 @@ _OUTCOMES: Mapping[CallStatus, str] = {
 }
 
 
-def lines_of(turn: Turn, reply_faults: Iterable[str] = ()) -> Iterator[Line]:
+def lines_of(turn: Turn) -> Iterator[Line]:
     """A turn as the user lived it: only what they heard of the reply."""
     rejected = turn.outcome == "rejected"
     # A question that was itself refused would be refused again. One that was acted on was not.
-    reply_at_fault = any(fault in (turn.reason or "") for fault in reply_faults)
+    reply_at_fault = MALFORMED in (turn.reason or "")
     acted_on = turn.tool_calls or turn.played_text or reply_at_fault
     if turn.user_text and (acted_on or not rejected):
         yield Line("user", turn.user_text)

@@ -1,7 +1,4 @@
-"""When a call moves to another endpoint, and when it stays. Both ends here speak Gemini Live.
-
-`test_either_protocol.py` has what goes along, between protocols.
-"""
+"""When a call moves to another endpoint, and when it stays. What goes along is in `either/`."""
 
 import asyncio
 import contextlib
@@ -21,6 +18,7 @@ from antiphon.live import (
     Store,
     connect,
 )
+from antiphon.server import ScriptedServer
 from antiphon.tools import GoogleSearch
 from support.clock import on_virtual_time
 from support.peer import (
@@ -140,6 +138,21 @@ async def test_a_refusal_or_a_rate_limit_moves_the_call_within_a_second(close):
         await first.wire.drop(*close)
         await pause(1)
         assert close[1] in first.of("failed_over")[0].reason and len(second.wires) == 1
+
+
+@pytest.mark.parametrize("failure", ["server_error", "rate_limit", "quota"])
+@on_virtual_time
+async def test_replies_that_fail_on_an_open_connection_move_the_call_in_time(failure):
+    async with (
+        ScriptedServer(protocol="openai") as first,
+        ScriptedServer("Hello.") as second,
+        connect(MANUAL, first.endpoint, fallbacks=[second.endpoint]) as session,
+    ):
+        await session.send_and_wait("One")
+        first.fail_reply(failure, times=99)
+        turn = await session.send_and_wait("Two")
+    asked_at = turn.timing.speech_ended
+    assert turn.text == "Hello." and turn.timing.first_audio_received - asked_at < 3
 
 
 @pytest.mark.parametrize(("setup", "within"), [(SPENT, 0.1), (BROKEN, 0.1), (60, 3.3)])

@@ -89,7 +89,6 @@ class Gemini:
             may_decline=setup.proactive_audio or profile.proactive_audio == "always",
             transcribes_late=profile.whole_transcripts,
             takes_tool_images=profile.tool_images,
-            reply_faults=("MALFORMED",),
             renewable=callable(self._endpoint.token),
             connect_timeout=profile.connect_timeout,
             setup_timeout=profile.setup_timeout,

@@ -23,7 +23,6 @@ from ..gemini.profiles import Profile
 from . import decode, failures, objections
 from .lifetime import Lifetime
 from .profiles import DEFAULT_MODEL, IMAGE_TYPES, profile_of
-from .responses import MALFORMED
 from .setup import Setup, session_for
 from .speech import Untranscribed
 from .summary import SummaryRequest
@@ -69,7 +68,6 @@ class OpenAI:
             ends_when_played=False,
             takes_tool_images=profile.tool_images,
             image_types=IMAGE_TYPES,
-            reply_faults=(MALFORMED,),
             renewable=callable(endpoint.token),
             connect_timeout=profile.connect_timeout,
             setup_timeout=profile.setup_timeout,

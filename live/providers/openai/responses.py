@@ -1,11 +1,12 @@
 """What the events of a response mean for its reply: its words, its calls and how it ends.
 
 A call must not run if its response is cancelled or cut short, which shows only at the response's
-end. That nearly always follows at once, so calls wait for it. They do not wait for long, or a
-model that talks on after a call would hold the tool up.
+end. So calls wait for that, unless the response falls silent: a server may hold its end back until
+it has the results.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from ...core import inputs
 from ...core.inputs import Input
@@ -16,8 +17,7 @@ from .functions import alias_of
 from .items import Items
 from .schedule import Reply, Schedule, State
 
-CALL_WAIT = 0.5
-MALFORMED = "MALFORMED_FUNCTION_CALL"
+CALL_WAIT = 1.0
 MISCALLS_RETRIED = 2
 
 _UNREADABLE = {"error": "Not run: the arguments are not a JSON object. Call it again."}
@@ -71,7 +71,8 @@ class Responses:
         return reply if reply and reply.state is State.RUNNING else None
 
     def take(self, event: Words | Call | Busy | Done) -> Iterator[Input]:
-        reply = self.running(event.response)
+        if reply := self.running(event.response):
+            reply.last_event = self._now()
         if isinstance(event, Done):
             yield from self._done(reply, event) if reply else self._done_unseen(event)
         elif isinstance(event, Call):
@@ -83,7 +84,7 @@ class Responses:
 
     def tick(self) -> Iterator[Input]:
         for reply in [*self._schedule.open]:
-            if reply.calls and self._now() >= reply.calls_since + CALL_WAIT:
+            if reply.calls and self._now() >= reply.last_event + CALL_WAIT:
                 yield from self._release(reply)
         for reply in self._schedule.overdue():
             yield from self._release(reply)
@@ -106,7 +107,7 @@ class Responses:
             self._schedule.close(reply)
             yield inputs.Ended(reply.id, "rejected", fault.name)
         elif not (passing and self._schedule.back_off(reply)):
-            yield failures.lost_to(fault, "active")
+            yield replace(failures.lost_to(fault, "active"), retried=passing)
 
     def _words(self, reply: Reply, words: Words) -> Iterator[Input]:
         if words.spoken:
@@ -130,8 +131,6 @@ class Responses:
             self._items.close_call(call.id, _UNFINISHED)
             return
         call.name = self._names.get(call.name, call.name)
-        if not reply.calls:
-            reply.calls_since = self._now()
         reply.calls.append(call)
 
     def _release(self, reply: Reply) -> Iterator[Input]:
@@ -182,7 +181,7 @@ class Responses:
             yield inputs.Ended(reply.id)
         elif self._miscalls > MISCALLS_RETRIED:
             self._miscalls = 0
-            yield inputs.Ended(reply.id, "rejected", MALFORMED)
+            yield inputs.Ended(reply.id, "rejected", f"{inputs.MALFORMED}_FUNCTION_CALL")
         else:
             self._going_on = True
             yield inputs.Ended(reply.id, "continues")

@@ -62,7 +62,7 @@ class Reply:
     """The items of which words have come."""
     calls: list[Call] = field(default_factory=list[Call])
     """Those that the core has yet to be given."""
-    calls_since: float = 0.0
+    last_event: float = 0.0
     called: bool = False
     miscalled: bool = False
     not_before: float = 0.0

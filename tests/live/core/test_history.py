@@ -9,7 +9,7 @@ from antiphon.tools.call import CallStatus, ToolCall
 
 
 def told(memory):
-    history = History(memory, (), ["MALFORMED"])
+    history = History(memory, ())
     return "\n".join(line.text for line in history.told_from(0, memory.turns, 10_000).lines)
 
 

@@ -8,7 +8,7 @@ from antiphon.live.providers.openai.responses import CALL_WAIT
 from antiphon.tools import tool
 from antiphon.tools.ledger import Answer
 from support.core import MANUAL
-from support.openai_call import PNG, Call, asked, background, exchanges
+from support.openai_call import PNG, SPEECH, Call, asked, background, exchanges
 
 
 @pytest.mark.parametrize("early", [0, 1, 2])
@@ -188,3 +188,28 @@ def test_a_name_that_the_service_would_refuse_goes_under_an_alias():
     call.calls("c1", alias)
     call.ends()
     assert call.tools.open["c1"][0].name == read.name
+
+
+def test_a_result_sent_while_the_user_speaks_draws_no_reply_of_its_own():
+    call = asked()
+    call.calls("c1")
+    call.core.press()
+    call.core.pass_on(SPEECH)
+    call.ends("cancelled")
+    call.tools.run("c1")
+    call.core.release()
+    call.commits("speech")
+    call.transcribes("speech", "Never mind.")
+    call.answers("OK.")
+    call.wait(1)
+    assert (call.requests, len(call.turns)) == (2, 2) and call.core.quiet
+
+
+def test_a_call_waits_for_the_end_of_a_response_that_goes_on():
+    call = asked()
+    call.calls("c1")
+    for _ in range(5):
+        call.wait(0.5)
+        call.server("response.function_call_arguments.delta", response_id=call.response)
+    call.ends("incomplete", reason="max_output_tokens")
+    assert not call.of("tool_requested") and "call_not_run" in call.problems
