@@ -13,10 +13,11 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from support.chaos.conversation import FAULTS_EACH, MATRIX, converse
-from support.chaos.faults import CUES, FAULTS, MOVES
+from support.chaos.conversation import FAULTS_EACH, converse
+from support.chaos.faults import CUES, FAULTS, MOVES, QUIRKS
+from support.chaos.setting import MATRIX
 
-LENGTH = int(os.environ.get("ANTIPHON_CHAOS_FAULTS", "600"))
+LENGTH = int(os.environ.get("ANTIPHON_CHAOS_FAULTS", "990"))
 SEED = os.environ.get("ANTIPHON_CHAOS_SEED", "1")
 ALONE = "." in SEED
 LINES_SHOWN = 80
@@ -86,8 +87,11 @@ def test_no_input_is_lost_or_answered_twice_and_the_events_add_up(run):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(ALONE or LENGTH < 500, reason="the run is too short to meet everything")
+@pytest.mark.skipif(ALONE or LENGTH < 900, reason="the run is too short to meet everything")
 def test_the_run_meets_everything_that_it_is_meant_to(run):
     outcomes = ["toolCallCancellation", "stalled", "turn_stored", "summary_failed"]
-    assert [name for name in [*FAULTS, *MOVES, *CUES, *outcomes] if not run.happened[name]] == []
+    outcomes += ["call cut off", "transcription_failed", "continued on the other protocol"]
+    outcomes += [f"{a} to {b}" for a in ("gemini", "openai") for b in ("gemini", "openai")]
+    meant = [*FAULTS, *QUIRKS, *MOVES, *CUES, *outcomes]
+    assert [name for name in meant if not run.happened[name]] == []
     assert run.happened["reconnected"] > LENGTH / 4

@@ -1,8 +1,10 @@
 """Short seeded conversations under combined faults, judged by a plain account of what happened.
 
-    user ── application ── Antiphon ── network ── scripted server ── model
+    user ── application ── Antiphon ─┬─ network ── scripted server ── model     site A
+                 │                   └─ network ── scripted server ── model     site B, if any
                  └── machine: clock, threads, disk
 
 `faults` strikes all of these, `ledger` keeps the account, `checks` holds the promises, and
-`conversation` puts one run together. Only Antiphon's public names are used.
+`conversation` puts one run together from a `setting`. Only the two `traffic` readers know a
+protocol's messages, and only Antiphon's public names are used.
 """

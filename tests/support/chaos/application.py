@@ -13,7 +13,7 @@ import traceback
 from collections import defaultdict
 from dataclasses import replace
 
-from antiphon.live import LinkError, Store, connect
+from antiphon.live import Fallback, LinkError, Store, connect
 
 from . import checks
 from .ledger import markers, number_of
@@ -28,7 +28,7 @@ _UNTRACED = {"phase_changed", "model_audio", "usage_updated", "handle_updated", 
 class Process:
     """One `async with connect(...)`, and what the application sees of it."""
 
-    def __init__(self, number, ledger, network):
+    def __init__(self, number, ledger, sites):
         self.number = number
         self.alive = True
         self.events = []
@@ -42,8 +42,11 @@ class Process:
         """The ids of the open turns in which the model has spoken or called."""
         self.cut = {}
         """The ids of interrupted turns, with how many events had come by then."""
+        self.site = sites[0]
+        """Where the events say that the conversation is."""
         self._ledger = ledger
-        self._network = network
+        self._sites = sites
+        self._spoken = set()
         self._completed_at = defaultdict(int)
 
     @property
@@ -65,6 +68,8 @@ class Process:
             case "tool_requested":
                 ledger.unseen_calls.discard(event.call.id.partition("#")[0])
                 self.replying.add(event.turn_id)
+            case "speech_started":
+                self._spoken.add(event.turn_id)
             case "turn_completed" | "turn_amended":
                 self._note_turn(event.turn)
                 self._completed_at.setdefault(event.turn.id, ledger.moment)
@@ -73,10 +78,30 @@ class Process:
             case "turn_stored":
                 ledger.make_durable(self._completed_at[event.turn.id])
             case "stalled":
-                if not (ledger.unseen_calls or any(line.stalled for line in self._network.lines)):
+                network = self.site.network
+                if not (ledger.unseen_calls or any(line.stalled for line in network.lines)):
                     ledger.breach("turns", f"turn {event.turn_id} stalled on a healthy connection")
-            case "reconnected" if not event.resumed:
-                ledger.unseen_calls.clear()
+                network.failing = True
+            case "reconnected":
+                checks.is_where_told(ledger, self.site)
+                if not event.resumed:
+                    ledger.unseen_calls.clear()
+            case "failed_over":
+                self._follow(event)
+            case "window_opened":
+                ledger.go_on_without_sound()
+            case "problem" if event.code == "server_error":
+                ledger.breach("turns", f"the application was told: {event.message}")
+
+    def _follow(self, event):
+        ledger, address = self._ledger, event.endpoint.rstrip("/")
+        named = next((site for site in self._sites if site.endpoint.url == address), None)
+        checks.failover_is_true(ledger, event, self.site, named)
+        left, self.site = self.site, named or self.site
+        ledger.cue(f"{left.protocol} to {self.site.protocol}")
+        checks.is_where_told(ledger, self.site)
+        if self.site.protocol == "gemini":
+            ledger.go_on_without_sound()
 
     def _note_turn(self, turn):
         self.replying.discard(turn.id)
@@ -84,16 +109,34 @@ class Process:
             self._ledger.requests[number_of(marker)].in_a_turn = True
         for marker in markers(f"{turn.user_text} {turn.played_text}"):
             self._ledger.learn(marker)
+        if turn.id in self._spoken:
+            self._spoken.remove(turn.id)
+            self._note_speech_without_words(turn)
+
+    def _note_speech_without_words(self, turn):
+        """Speech of which no transcript has come is in the first spoken turn that could hold it."""
+        waiting = [
+            request
+            for request in self._ledger.requests.values()
+            if request.transcripts_owed and request.process == self.number and not request.in_a_turn
+        ]
+        said = [number_of(marker) for marker in markers(f"{turn.user_text} {turn.text}")]
+        said += [number_of(call.args["job"]) for call in turn.tool_calls]
+        last = max([*said, *(request.number for request in waiting[:1] if not turn.user_text), 0])
+        for request in waiting:
+            if request.number <= last:
+                request.in_a_turn = request.in_a_wordless_turn = True
 
 
 class Application:
-    def __init__(self, ledger, network, random, setting, endpoint, folder):
+    def __init__(self, ledger, sites, random, setting, folder):
         self.processes = []
         self.stores = [Store(folder / "store-0" / "sessions.db")] if setting.stores else []
         self.session_id = None
-        self._ledger, self._network, self._random = ledger, network, random
-        self._agent, self._endpoint = setting.agent, endpoint
-        self._folder, self._records = folder, setting.records
+        self._ledger, self._random, self._setting = ledger, random, setting
+        self._sites = [*sites]
+        """In the order in which the next process is to try them."""
+        self._folder = folder
         self._machine = asyncio.get_running_loop()
 
     @property
@@ -105,11 +148,12 @@ class Application:
     async def run(self, user):
         """Start one process after another, until the user has finished."""
         for number in itertools.count(1):
-            self.processes.append(process := Process(number, self._ledger, self._network))
+            sites = self._sites[: None if self._setting.fails_over else 1]
+            self.processes.append(process := Process(number, self._ledger, sites))
             self._ledger.process = number
-            self._ledger.write("app", f"process {number} starts")
+            self._ledger.write("app", f"process {number} starts at {process.site.network.name}")
             try:
-                await self._live(process, user)
+                await self._live(process, user, *sites)
             except LinkError as error:
                 told = "".join(traceback.format_exception(error))
                 checks.no_secret(self._ledger, "a traceback", told.encode())
@@ -120,7 +164,10 @@ class Application:
                 return
             self._machine.mend_disk()
             await asyncio.sleep(self._random.uniform(0.2, 2))
-            self._network.unplugged = False
+            for site in self._sites:
+                site.network.unplugged = False
+            if not self._setting.fails_over or self._random.random() < 0.3:
+                self._sites.reverse()
 
     def close(self):
         process = self.processes[-1]
@@ -133,25 +180,30 @@ class Application:
         process, old = self.processes[-1], self.stores[-1].path
         self.stores.append(new := Store(self._folder / f"store-{process.number}" / old.name))
         shutil.copytree(old.parent, new.path.parent, ignore=shutil.ignore_patterns("*-shm"))
-        self._network.unplugged = True
-        self._network.cut()
+        for site in self._sites:
+            site.network.unplugged = True
+            site.network.cut()
         self._ledger.abandon_open_requests()
         self._ledger.lose_what_is_not_durable()
         process.alive = False
         process.ending.set()
 
-    async def _live(self, process, user):
-        agent = replace(self._agent, tools=Tools(self._ledger, self._random, process).all)
+    async def _live(self, process, user, first, *others):
+        tools, records = Tools(self._ledger, self._random, process).all, self._setting.records
         async with connect(
-            agent,
-            self._endpoint,
+            replace(self._setting.agent_at(first.service), tools=tools),
+            first.endpoint,
+            fallbacks=[Fallback(site.endpoint, site.model) for site in others],
             store=self.stores[-1] if self.stores else None,
             session_id=self.session_id if self.stores else None,
-            record=self._folder / f"recording-{process.number}" if self._records else None,
+            record=self._folder / f"recording-{process.number}" if records else None,
             on_event=process.see,
         ) as session:
             process.session, self.session_id = session, session.id
             self._ledger.cue("started")
+            checks.is_where_told(self._ledger, process.site)
+            if session.turns and session.turns[-1].settings.model != process.site.model:
+                self._ledger.cue("continued on the other protocol")
             waits = [user.talk(session), session.wait_closed(), process.ending.wait()]
             tasks = [asyncio.create_task(wait) for wait in waits]
             try:

@@ -2,8 +2,10 @@
 
 effects   Each side effect ran at most once, and the model has its result or that it is unknown.
 memory    At each reply the model has every turn, pin, note and result, whole or summarised.
-secrets   A marked secret is in no frame, store file, recording, export, log or traceback.
+secrets   A marked secret is in no frame, store file, recording, export, log or traceback, and
+          no key or handle of one endpoint reaches the other.
 turns     No input is lost or answered twice, a cut lasts, the events add up, and no task is left.
+          The server refuses nothing that the client could have foreseen, and `failed_over` is true.
 """
 
 import contextlib
@@ -13,9 +15,15 @@ from collections import Counter, defaultdict
 from antiphon.cli.main import main as antiphon
 from support.peer import check_events
 
-from .ledger import ENDPOINT_KEY, TOOL_KEY, markers, number_of, unknown_jobs
+from .ledger import ENDPOINT_KEYS, TOOL_KEY, markers, number_of, unknown_jobs
 
 PROMISES = ("effects", "memory", "secrets", "turns")
+
+_UNFORESEEABLE = (
+    "session_expired",
+    "response_cancel_not_active",
+    "conversation_already_has_active_response",
+)
 
 
 # Effects
@@ -32,12 +40,12 @@ def effect_is_wanted(ledger, job):
         ledger.breach("effects", f"{job.tool} J{job.number} ran twice, {where}")
 
 
-def response_is_its_own(ledger, job, response):
+def response_is_its_own(ledger, job, response, *, retold=False):
     results = [marker for marker in markers(str(response["response"])) if marker[0] == "R"]
     if response["name"] != job.tool or any(number_of(each) != job.number for each in results):
         got = f"{response['name']} {' '.join(results)}".strip()
         ledger.breach("effects", f"{job.tool} J{job.number} got another call's response: {got}")
-    elif ledger.newest.stale_result in results and job.calls == 2:
+    elif ledger.newest.stale_result in results and job.calls == 2 and not retold:
         ledger.breach("effects", f"{job.tool} J{job.number} was wanted anew, and did not run")
 
 
@@ -63,7 +71,7 @@ def model_knows_all(ledger, request, text):
         for earlier in ledger.requests.values()
         if earlier.number <= request.number
         and earlier.process == ledger.process
-        and not earlier.may_be_lost
+        and not (earlier.may_be_lost or (earlier.sound_is_useless and earlier.transcripts_owed))
     ]
     for marker in due:
         if marker[0] == "P":
@@ -85,9 +93,17 @@ def _is_withheld(ledger, marker):
 
 
 def no_secret(ledger, where, data):
-    for name, secret in (("the endpoint's key", ENDPOINT_KEY), ("a tool's key", TOOL_KEY)):
+    for secret in (*ENDPOINT_KEYS.values(), TOOL_KEY):
         if secret.encode() in data:
-            ledger.breach("secrets", f"{name} is in {where}")
+            whose = "a tool's" if secret == TOOL_KEY else "an endpoint's"
+            ledger.breach("secrets", f"{whose} key is in {where}")
+
+
+def nothing_crosses(ledger, endpoint, data):
+    keys = {key: owner for owner, key in ENDPOINT_KEYS.items()}
+    for kind, owners in (("key", keys), ("handle", ledger.handles)):
+        if any(owner != endpoint and each.encode() in data for each, owner in owners.items()):
+            ledger.breach("secrets", f"another endpoint's {kind} has reached {endpoint}")
 
 
 def nothing_kept_has_a_secret(ledger, app, folder, log):
@@ -109,6 +125,24 @@ def nothing_kept_has_a_secret(ledger, app, folder, log):
 
 
 # Turns
+
+
+def error_is_expected(ledger, error):
+    if error["code"] not in _UNFORESEEABLE:
+        ledger.breach("turns", f"the client drew the error {error['code']}: {error['message']}")
+
+
+def failover_is_true(ledger, event, left, named):
+    """That the conversation is where the application was told, `is_where_told` sees to."""
+    if named is None or named is left or event.model != named.model:
+        ledger.breach("turns", f"failed_over names the wrong endpoint or model: {event.model}")
+    if not (left.network.failing and event.reason):
+        ledger.breach("turns", f"failed_over left {left.network.name}, which had not failed")
+
+
+def is_where_told(ledger, site):
+    if (told := site.network.name) != ledger.set_up_at:
+        ledger.breach("turns", f"the events say {told}, and the session is at {ledger.set_up_at}")
 
 
 def turns_add_up(ledger, processes):
@@ -143,7 +177,8 @@ def _starts_a_run(event):
 
 def _is_answered_once(ledger, request, asked, answered):
     marker, job = f"U{request.number}", request.job
-    if asked[marker] > 1 or not (asked[marker] or request.may_be_lost):
+    wordless = request.transcripts_owed and request.in_a_wordless_turn
+    if asked[marker] > 1 or not (asked[marker] or wordless or request.may_be_lost):
         ledger.breach("turns", f"{marker} is in the turns {asked[marker]} times")
     if job:
         answers = [m for m in answered if m[0] in "GF" and number_of(m) == job.number]

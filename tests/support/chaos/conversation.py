@@ -3,69 +3,27 @@
 import asyncio
 import contextlib
 import io
+import itertools
 import logging
 import tempfile
 import traceback
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-
-from antiphon.live import Agent, Endpoint, Profile, Recovery
-from antiphon.server import ScriptedServer
 
 from . import checks
 from .application import Application
 from .faults import Faults
-from .ledger import ENDPOINT_KEY, Ledger
+from .ledger import ENDPOINT_KEYS, Ledger
 from .machine import run_on_machine
-from .model import Model
-from .network import Network
+from .setting import Setting
+from .site import open_site
 from .user import GaveUp, User
 
 FAULTS_EACH = 10
-MATRIX = [
-    ("manual", "gemini", False),
-    ("manual", "gemini", True),
-    ("manual", "vertex", True),
-    ("server", "gemini", False),
-    ("server", "gemini", True),
-]
-MODELS = ["gemini-3.8-live", "gemini-3.1-flash-live-preview", "gemini-2.5-flash-native-audio"]
 IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 """Where syncing a file costs nothing."""
-
-
-@dataclass(frozen=True)
-class Setting:
-    detection: str
-    platform: str
-    roll_back: bool
-    model: str
-    reuses_ids: bool
-    stores: bool
-    records: bool
-
-    @classmethod
-    def of(cls, seed):
-        """Fifteen conversations in a row go through the matrix with every model."""
-        index, random = int(seed.rpartition(".")[2]), Random(seed)
-        chances = (random.random() < chance for chance in (0.3, 0.9, 0.15))
-        return cls(*MATRIX[index % len(MATRIX)], MODELS[index % len(MODELS)], *chances)
-
-    @property
-    def can_talk_over(self):
-        """On 2.5 a typed turn waits for the reply, which the scripted server does not imitate."""
-        return "2.5" not in self.model
-
-    @property
-    def agent(self):
-        # A model that may decline to answer could not be told from a client that loses input.
-        profile = replace(Profile.of(self.model, self.platform), proactive_audio="never")
-        recovery = Recovery(attempts=1000, seconds=3600)
-        return Agent(
-            model=self.model, profile=profile, turn_detection=self.detection, recovery=recovery
-        )
 
 
 @dataclass
@@ -91,26 +49,21 @@ def converse(seed):
 async def _converse(seed, folder, log):
     setting, ledger, tasks_before = Setting.of(seed), Ledger(), asyncio.all_tasks()
     # Apart, so that the order in which tasks happen to draw cannot change a seed's run.
-    dice = (Random(f"{seed}/{n}") for n in range(4))
-    model, network = Model(ledger, next(dice)), Network(ledger, reuses_ids=setting.reuses_ids)
-    server = ScriptedServer(
-        respond=model.respond,
-        transcribe=model.transcribe,
-        roll_back=setting.roll_back,
-        api_key=ENDPOINT_KEY,
-        record=False,
-    )
+    dice, sites = (Random(f"{seed}/{n}") for n in itertools.count()), []
 
     def start_afresh():
         ledger.write("FAULT", "refuse_handles, to see the last seed")
-        server.refuse_handles()
-        server.drop()
+        for site in sites:
+            site.server.refuse_handles()
+            site.server.drop()
 
-    async with server, network.leading_to(int(server.url.rpartition(":")[2])) as url:
-        endpoint = Endpoint(url, ENDPOINT_KEY, platform=setting.platform, proxy=None)
-        app = Application(ledger, network, next(dice), setting, endpoint, folder)
+    async with contextlib.AsyncExitStack() as stack:
+        for name, service in zip(ENDPOINT_KEYS, setting.services, strict=False):
+            site = open_site(name, service, ledger, next(dice), setting)
+            sites.append(await stack.enter_async_context(site))
+        app = Application(ledger, sites, next(dice), setting, folder)
         user = User(ledger, next(dice), setting, start_afresh)
-        faults = Faults(ledger, next(dice), server, network, app, user)
+        faults = Faults(ledger, next(dice), setting, sites, app, user)
         try:
             async with asyncio.timeout(7200), asyncio.TaskGroup() as group:
                 group.create_task(faults.strike(FAULTS_EACH))

@@ -8,8 +8,10 @@ import asyncio
 import contextlib
 import itertools
 from collections import Counter
+from typing import get_args
 
-from .ledger import ENDPOINT_KEY
+from antiphon.server.faults import Quirk
+
 from .network import ROUND_TRIP
 
 CUES = [
@@ -18,6 +20,7 @@ CUES = [
     *["toolCall", "tool begins", "tool ends", "toolResponse"] * 2,
     *["model_transcript", "compaction_started", "window_opened"],
 ]
+QUIRKS = get_args(Quirk)
 FAULTS = {
     "cut": 5,
     "drop": 2,
@@ -33,7 +36,21 @@ FAULTS = {
     "kill": 2.5,
     "slow_disk": 1,
     "full_disk": 1,
+    "fail_reply": 1.5,
+    "outage": 1,
+    "hang": 0.5,
+    "spend_quota": 0.5,
+    "expire": 2,
+    "misbehave": 8,
 }
+ONLY_ON = {
+    "refuse_handles": "gemini",
+    "cancel_calls": "gemini",
+    "expire": "openai",
+    "misbehave": "openai",
+}
+CAUSE_FAILOVERS = ("outage", "hang", "spend_quota")
+"""With a fallback waiting, these are four times as likely."""
 MOVES = {
     "update": 2,
     "compact": 2.5,
@@ -50,10 +67,12 @@ MOVES = {
 class Faults:
     """Each method strikes, or returns False if it cannot just now."""
 
-    def __init__(self, ledger, random, server, network, app, user):
+    def __init__(self, ledger, random, setting, sites, app, user):
         self.struck = Counter()
         self._ledger, self._random = ledger, random
-        self._server, self._network, self._app, self._user = server, network, app, user
+        self._setting, self._sites, self._app, self._user = setting, sites, app, user
+        self._site = sites[0]
+        """The one that is being struck."""
         self._machine = asyncio.get_running_loop()
         self._serial = itertools.count(1)
         self._stalled_request = None
@@ -63,23 +82,43 @@ class Faults:
     def count(self):
         return sum(self.struck[name] for name in FAULTS)
 
+    @property
+    def _server(self):
+        return self._site.server
+
+    @property
+    def _network(self):
+        return self._site.network
+
     async def strike(self, count):
         await self._ledger.next("started")
-        names, weights = zip(*(FAULTS | MOVES).items(), strict=True)
         while self.count < count:
             await asyncio.sleep(self._random.expovariate(1 / 2))
             for index in range(self._random.choice([1, 2, 2, 3])):
                 if self._random.random() < (0.5 if index else 0.7):
                     await self._await_cue(self._random.choice(CUES), 3)
                 await asyncio.sleep(self._random.uniform(0, ROUND_TRIP))
-                (name,) = self._random.choices(names, weights)
+                name = self._choose()
                 if self._app.session or name in FAULTS:
                     await self._strike(name)
         await asyncio.gather(*self._errands, return_exceptions=True)
         self._user.leaving = True
 
+    def _choose(self):
+        """Mostly the endpoint in use is struck, and sometimes the one that would take over."""
+        self._site, fails_over = self._app.processes[-1].site, self._setting.fails_over
+        if fails_over and self._random.random() < 0.2:
+            self._site = self._random.choice(self._sites)
+        weights = {
+            name: weight * (4 if fails_over and name in CAUSE_FAILOVERS else 1)
+            for name, weight in (FAULTS | MOVES).items()
+            if ONLY_ON.get(name) in (None, self._site.protocol)
+        }
+        return self._random.choices([*weights], [*weights.values()])[0]
+
     async def _strike(self, name):
-        self._ledger.write("FAULT" if name in FAULTS else "APP", name)
+        who = f"FAULT {self._network.name}" if name in FAULTS else "APP"
+        self._ledger.write(who, name)
         line = self._ledger.moment - 1
         if await getattr(self, name)() is False:
             self._ledger.trace[line] += " (not now)"
@@ -102,9 +141,9 @@ class Faults:
     async def close_socket(self):
         closes = [
             (1000, ""),
-            (1008, "The operation was aborted."),
+            (1008, "The operation was aborted.") if self._site.protocol == "gemini" else (1001, ""),
             (1011, "Internal error encountered."),
-            (1011, f"Internal error encountered. Key: {ENDPOINT_KEY}"),
+            (1011, f"Internal error encountered. Key: {self._site.endpoint.api_key}"),
         ]
         self._server.drop(*self._random.choice(closes))
 
@@ -120,19 +159,21 @@ class Faults:
         for line in self._network.lines:
             line.stalled = True
         if not half_open:
-            self._errands.append(asyncio.create_task(self._end_stall_that_nothing_shows()))
+            self._errands.append(
+                asyncio.create_task(self._end_stall_that_nothing_shows(self._site))
+            )
         if self._random.random() < 0.6:
             await self._await_cue("reconnecting", 50)  # the client is to find out for itself
         return True
 
-    async def _end_stall_that_nothing_shows(self):
+    async def _end_stall_that_nothing_shows(self, site):
         """A raw session that leaves detection to the server cannot know that it is ignored."""
-        while any(line.stalled for line in self._network.lines):
+        while any(line.stalled for line in site.network.lines):
             await asyncio.sleep(8)
             session = self._app.session
             unaware = session and session.agent.turn_detection == "server"
             if unaware and not session.current_turn:
-                self._server.drop()
+                site.server.drop()
 
     async def half_open(self):
         return await self.stall(half_open=True)
@@ -153,8 +194,55 @@ class Faults:
         self._server.cancel()
 
     async def quote_key(self):
+        quote = {"debugInfo": {"request": f"key={self._site.endpoint.api_key}"}}
         for connection in self._server.connections:
-            connection.send({"debugInfo": {"request": f"key={ENDPOINT_KEY}"}})
+            connection.send(quote if connection.protocol == "gemini" else {"type": "debug"} | quote)
+
+    async def fail_reply(self):
+        cause = self._random.choice(["server_error", "server_error", "rate_limit"])
+        times = self._random.choice([1, 1, 2, 5])
+        self._ledger.trace[-1] += f" {cause}, {times} times"
+        self._server.fail_reply(cause, times=times)
+
+    async def misbehave(self):
+        quirk = self._random.choice(QUIRKS)
+        self._ledger.trace[-1] += f" {quirk}"
+        self._ledger.cue(quirk)
+        self._server.misbehave(quirk, times=self._random.randint(1, 2))
+
+    async def expire(self):
+        """The next session is short, and says so. `go_away` is the expiry that nothing foretold."""
+        server, usual = self._server, self._server.session_seconds
+        server.session_seconds = self._random.choice([3, 8, 20])
+        server.drop()
+        await self._await_cue("setupComplete", 3)
+        server.session_seconds = usual
+
+    async def outage(self):
+        self._network.down_until = self._ledger.now + self._random.choice([1, 2.5, 6, 60])
+        self._network.cut()
+        await self._mostly_sit_out(self._network.down_until)
+
+    async def hang(self):
+        """It takes connections and says nothing. The open ones go silent too, or are cut."""
+        network = self._network
+        network.hangs_until = self._ledger.now + self._random.choice([2, 15, 90])
+        if self._random.random() < 0.5 or not await self.half_open():
+            network.cut()
+        await self._mostly_sit_out(network.hangs_until)
+
+    async def spend_quota(self):
+        """It lasts, and without another endpoint it ends the session, by design."""
+        if not self._setting.fails_over or any(site.quota_spent for site in self._sites):
+            return False
+        self._site.quota_spent = True
+        self._server.spend_quota()
+        return True
+
+    async def _mostly_sit_out(self, until):
+        """Or the rest of the faults would all strike a link that is down anyway."""
+        if self._random.random() < 0.8:
+            await self._await_cue("setupComplete", until - self._ledger.now + 10)
 
     # The machine
 
@@ -177,7 +265,9 @@ class Faults:
 
     async def update(self):
         serial = next(self._serial)
-        changes = [{"instructions": f"Rule {serial}."}, {"voice": ("Kore", "Puck")[serial % 2]}]
+        on_gemini = "gemini" in self._app.session.agent.model
+        voices = ("Kore", "Puck") if on_gemini else ("ash", "cedar")
+        changes = [{"instructions": f"Rule {serial}."}, {"voice": voices[serial % 2]}]
         await self._app.session.update(**self._random.choice(changes))
 
     async def compact(self):
@@ -221,7 +311,7 @@ class Faults:
         self._user.interlude = self._repeat_on_next_connection
 
     async def _repeat_on_next_connection(self, job):
-        ledger, server = self._ledger, self._server
+        ledger, server = self._ledger, self._app.processes[-1].site.server
         ledger.write("FAULT", f"go_away, and then J{job.number} again with no input")
         server.go_away(1)
         with contextlib.suppress(TimeoutError):

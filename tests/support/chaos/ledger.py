@@ -10,11 +10,12 @@ up and however the client words what is around it:
 """
 
 import asyncio
+import itertools
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-ENDPOINT_KEY = "SECRET-of-the-endpoint"
+ENDPOINT_KEYS = {"A": "SECRET-of-endpoint-A", "B": "SECRET-of-endpoint-B"}
 TOOL_KEY = "SECRET-in-a-url"
 UNSENT = "a call that the model has made, and the server has yet to send"
 
@@ -83,6 +84,11 @@ class Request:
     needs_answer: bool = True
     may_be_lost: bool = False
     in_a_turn: bool = False
+    transcripts_owed: int = 0
+    """A server has heard it, and the client never got the words: it can only have the sound."""
+    in_a_wordless_turn: bool = False
+    sound_is_useless: bool = False
+    """A summary, or a protocol that takes no sound as history, has had to stand for it."""
 
 
 class Ledger:
@@ -101,6 +107,13 @@ class Ledger:
         """The markers that the model has been heard to say."""
         self.unseen_calls = set()
         """Ids that the client has shown no sign of. Lost, such a call swallows the next input."""
+        self.call_numbers = itertools.count(1)
+        self.calling_for = None
+        """The request that the model's newest call is about."""
+        self.handles = {}
+        """The endpoint that issued each."""
+        self.set_up_at = None
+        """The endpoint at which the client has last set the conversation up."""
         self._cues = defaultdict(asyncio.Event)
 
     @property
@@ -123,6 +136,12 @@ class Ledger:
             self.write("BREACH", f"{promise}: {how}")
             self.breaches.append((promise, how, self.moment))
 
+    def called(self, marker):
+        """A server has sent a call for this job."""
+        job = self.jobs[number_of(marker)]
+        job.calls, job.asked_at = job.calls + 1, self.moment
+        return job
+
     def learn(self, marker):
         self.facts.setdefault(marker, Fact(self.moment))
 
@@ -138,6 +157,10 @@ class Ledger:
         for request in self.requests.values():
             if not request.in_a_turn:
                 request.needs_answer, request.may_be_lost = False, True
+
+    def go_on_without_sound(self):
+        for request in self.requests.values():
+            request.sound_is_useless |= request.transcripts_owed > 0
 
     def cue(self, name):
         """Something has happened that a fault may have been waiting for."""

@@ -4,35 +4,34 @@ This model is checked at each reply, and has the habits that make recovery hard:
 asks again for calls that it has been told about, and sometimes will not summarise.
 """
 
-import array
 import asyncio
 import json
 import re
-from collections import Counter
 
 from antiphon.server import Call, Result, Said
 
-from . import checks
+from . import checks, voice
 from .ledger import UNSENT, markers, number_of, unknown_jobs
 from .tools import TOOLS
-from .user import BASE_LEVEL, UTTERANCE_SAMPLES
 
 REPEATS_FOR = 100
 """Seconds after a run began. A repeat is promised the first result for only two minutes."""
 
 
 class Model:
-    def __init__(self, ledger, random):
+    def __init__(self, ledger, random, protocol):
         self._ledger = ledger
         self._random = random
+        self._protocol = protocol
 
     def transcribe(self, pcm):
-        levels = Counter(array.array("h", pcm))
-        heard = {level - BASE_LEVEL: 2 * count for level, count in levels.items() if level > 0}
-        for number, samples in heard.items():
-            if samples != UTTERANCE_SAMPLES and not self._ledger.requests[number].may_be_lost:
-                share = samples / UTTERANCE_SAMPLES
-                self._ledger.breach("turns", f"the server heard {share:.0%} of U{number}")
+        heard = voice.crests_in(pcm)
+        for number, crests in heard.items():
+            request = self._ledger.requests[number]
+            request.transcripts_owed += self._protocol == "openai"
+            if crests != voice.CRESTS and not request.may_be_lost:
+                share = crests / voice.CRESTS
+                self._ledger.breach("turns", f"the server heard {share:.1%} of U{number}")
         return " ".join(f"U{number}" for number in heard)
 
     def respond(self, prompt):
@@ -52,6 +51,8 @@ class Model:
         else:
             return "Ok."
         checks.model_knows_all(ledger, request, known)
+        if isinstance(reply, Call):
+            ledger.calling_for = request
         rest = [] if isinstance(reply, Call) else [self._think, "over."]
         return [self._think, lambda: self._take_in(known, reply), reply, *rest]
 
@@ -73,7 +74,7 @@ class Model:
         return " ".join([*dict.fromkeys(results), *failures]) + " "
 
     def _take_in(self, known, reply):
-        if isinstance(reply, Call):
+        if isinstance(reply, Call) and self._protocol == "gemini":
             self._ledger.unseen_calls.add(UNSENT)
         results, unknown = set(markers(known)), unknown_jobs(known)
         for job in self._ledger.jobs.values():

@@ -1,7 +1,8 @@
 """On loopback nothing is ever in flight, and so nothing is lost. This relay takes its time.
 
 It passes WebSocket frames on without answering any, so a half-open server looks half open. On the
-way it writes them into the trace, and can number each connection's calls from `c1` again.
+way it shows them to a reader of their protocol, which may number each connection's calls from `c1`
+again. It is also where an endpoint goes down, or takes connections and says nothing.
 """
 
 import asyncio
@@ -13,21 +14,23 @@ from websockets.frames import DATA_OPCODES, Close, Frame, Opcode
 from websockets.streams import StreamReader
 
 from . import checks
-from .ledger import UNSENT, number_of
+from .tools import TOOLS
 
 DELAY = 0.04
 ROUND_TRIP = 2 * DELAY
 
 
 class Network:
-    def __init__(self, ledger, *, reuses_ids):
-        self.ledger = ledger
+    def __init__(self, name, ledger, traffic, *, reuses_ids):
+        self.name, self.ledger, self.traffic = name, ledger, traffic
         self.reuses_ids = reuses_ids
         self.calls = {}
-        """By the id that the client was given: the server's own id, and the job."""
+        """That outlive a connection, by the id that the client was given: its own, and the job."""
         self.lines = []
         self.unplugged = False
-        self._numbers = itertools.count(1)
+        self.down_until = self.hangs_until = 0.0
+        self.failing = False
+        """The endpoint has let the client down since it last spoke."""
 
     @contextlib.asynccontextmanager
     async def leading_to(self, port):
@@ -36,7 +39,11 @@ class Network:
 
         async def relay(*near):
             tasks.append(asyncio.current_task())
-            line = Line(self, len(tasks), near, await asyncio.open_connection("127.0.0.1", port))
+            if self.ledger.now < max(self.down_until, self.hangs_until):
+                await self._turn_away(*near)
+                return
+            name = f"{self.name}{len(tasks)}"
+            line = Line(self, name, near, await asyncio.open_connection("127.0.0.1", port))
             self.lines.append(line)
             if self.unplugged:
                 line.cut()
@@ -51,37 +58,55 @@ class Network:
         for line in self.lines:
             line.cut()
 
-    def name_call(self, line, call):
-        own_id, job = call["id"], self.ledger.jobs[number_of(call["args"]["job"])]
-        call["id"] = f"c{next(line.numbers if self.reuses_ids else self._numbers)}"
-        self.calls[call["id"]] = own_id, job
-        self.ledger.unseen_calls.discard(UNSENT)
-        self.ledger.unseen_calls.add(call["id"])
-        job.calls += 1
-        job.asked_at = self.ledger.moment
+    async def _turn_away(self, reader, writer):
+        hangs, self.failing = self.ledger.now >= self.down_until, True
+        self.ledger.write(f"line {self.name}", "hangs" if hangs else "is refused")
+        with contextlib.suppress(ConnectionError):
+            sent = await (reader.read() if hangs else reader.read(2**16))
+            checks.nothing_crosses(self.ledger, self.name, sent)
+        writer.transport.abort()
 
 
 class Line:
     """One connection."""
 
-    def __init__(self, network, number, near, far):
-        self.numbers = itertools.count(1)
-        self.stalled = False
-        self._network, self._ledger = network, network.ledger
-        self._number, self._near, self._far = number, near, far
+    def __init__(self, network, name, near, far):
+        self.network = network
+        self.stalled = self.ready = self.ended = False
+        self.converses = False
+        """It is for the conversation, and not for a summary."""
+        self._ledger = network.ledger
+        self._name, self._near, self._far = name, near, far
+        self._call_numbers = itertools.count(1) if network.reuses_ids else self._ledger.call_numbers
         self._order = (n * 1e-9 for n in itertools.count())
-        self._sending_audio = False
+        self._traffic = network.traffic(self)
+        self._opened_at = self._ledger.now
 
     def cut(self):
+        self._end(by_client=False)
         for _, writer in (self._near, self._far):
             writer.transport.abort()
+
+    def set_up(self, tools):
+        self.converses = all(name in tools for name in TOOLS)
+        if self.converses:
+            self._ledger.set_up_at = self.network.name
+
+    def next_call_id(self):
+        return f"c{next(self._call_numbers)}"
 
     async def carry(self):
         await asyncio.gather(
             self._carry(self._near[0], self._far[1], from_client=True),
             self._carry(self._far[0], self._near[1], from_client=False),
         )
-        self._ledger.write(f"line {self._number}", "is gone")
+        self._ledger.write(f"line {self._name}", "is gone")
+
+    def _end(self, *, by_client):
+        if not self.ended:
+            kept_waiting = not self.ready and self._ledger.now > self._opened_at + 3 * ROUND_TRIP
+            self.network.failing |= not by_client or self.stalled or kept_waiting
+        self.ended = True
 
     async def _carry(self, source, sink, *, from_client):
         loop, stream, passed = asyncio.get_running_loop(), StreamReader(), []
@@ -97,78 +122,31 @@ class Line:
                 next(parser)
                 loop.call_later(DELAY + next(self._order), deliver, b"".join(passed))
                 passed.clear()
+            self._end(by_client=from_client)
             await asyncio.sleep(ROUND_TRIP)
         except ConnectionError:
-            pass
+            self._end(by_client=from_client)
         finally:
             sink.close()
 
     def _parse(self, stream, passed, from_client):
+        ledger, endpoint = self._ledger, self.network.name
         while passed[-1:] != [b"\r\n"]:  # the handshake
             passed.append(bytes((yield from stream.read_line(2**16))))
-        who = f"{'client' if from_client else 'server'} {self._number}"
-        look = self._from_client if from_client else self._from_server
+            if from_client:
+                checks.nothing_crosses(ledger, endpoint, passed[-1])
+        who = f"{'client' if from_client else 'server'} {self._name}"
+        look = self._traffic.from_client if from_client else self._traffic.from_server
         while True:
             frame = yield from Frame.parse(stream.read_exact, mask=from_client)
+            if from_client:
+                checks.nothing_crosses(ledger, endpoint, bytes(frame.data))
             if frame.opcode in DATA_OPCODES:
                 if from_client:
-                    checks.no_secret(self._ledger, "a frame", bytes(frame.data))
+                    checks.no_secret(ledger, "a frame", bytes(frame.data))
                 look(message := orjson.loads(frame.data), who)
                 frame = Frame(frame.opcode, orjson.dumps(message))
             elif frame.opcode is Opcode.CLOSE:
-                self._ledger.write(who, f"closes: {Close.parse(frame.data)}")
+                self._end(by_client=from_client)
+                ledger.write(who, f"closes: {Close.parse(frame.data)}")
             passed.append(frame.serialize(mask=from_client))
-
-    def _from_client(self, message, who):
-        was_sending, self._sending_audio = (
-            self._sending_audio,
-            "audio" in message.get("realtimeInput", ()),
-        )
-        if not (was_sending and self._sending_audio):
-            self._ledger.write(who, _brief(message))
-            self._ledger.cue(next(iter(message)))
-        for response in message.get("toolResponse", {}).get("functionResponses", ()):
-            self._ledger.unseen_calls.discard(response.get("id"))
-            if response.get("id") in self._network.calls:
-                response["id"], job = self._network.calls[response["id"]]
-                checks.response_is_its_own(self._ledger, job, response)
-
-    def _from_server(self, message, who):
-        network = self._network
-        for call in message.get("toolCall", {}).get("functionCalls", ()):
-            if "job" in call["args"]:
-                network.name_call(self, call)
-        if cancelled := message.get("toolCallCancellation"):
-            known = {own_id: (id, job) for id, (own_id, job) in network.calls.items()}
-            for index, own_id in enumerate(cancelled["ids"]):
-                if own_id in known:
-                    cancelled["ids"][index], job = known[own_id]
-                    job.withdrawn = True
-        content = message.get("serverContent", message)
-        if content.keys() - {"modelTurn"}:
-            self._ledger.cue(next(name for name in content if name != "modelTurn"))
-            self._ledger.write(who, _brief(message))
-
-
-def _brief(message):
-    """A message for the trace, without its sound and its padding."""
-    match message:
-        case {"setup": setup}:
-            handle = setup.get("sessionResumption", {}).get("handle")
-            return f"setup, resuming {handle[:4]}" if handle else "setup, fresh"
-        case {"sessionResumptionUpdate": {"newHandle": handle} as update}:
-            index = update.get("lastConsumedClientMessageIndex")
-            return f"handle {handle[:4]}" + (f", up to message {index}" if index else "")
-        case {"sessionResumptionUpdate": _}:
-            return "not resumable"
-        case {"realtimeInput": {"audio": _}}:
-            return "audio…"
-        case {"clientContent": content}:
-            turns = content.get("turns", ())
-            said = " | ".join(part.get("text", "") for turn in turns for part in turn["parts"])
-            text = f"{'says' if content.get('turnComplete') else 'adds'}: {said}"
-        case {"serverContent": content}:
-            text = str({name: value for name, value in content.items() if name != "modelTurn"})
-        case _:
-            text = str(message)
-    return text.replace("~", "").replace("\n", " ").replace("'", "")

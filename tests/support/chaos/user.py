@@ -2,13 +2,9 @@
 
 import asyncio
 
-from support.peer import hum
-
+from . import voice
 from .ledger import Job, Request
 
-BASE_LEVEL = 4000
-"""Utterance n is a hum at this level plus n, so the server can count each one's samples."""
-UTTERANCE_SAMPLES = 8000
 PATIENCE = 600
 
 _WISHES = [None, None, None, "book", "book", "pay", "send", "send", "send", "watch", "fetch"]
@@ -91,7 +87,7 @@ class User:
         if typed:
             await session.send_text(f"U{request.number}")
         else:
-            await self._speak(session, hum(0.1, 16_000, BASE_LEVEL + request.number))
+            await self._speak(session, voice.piece_of(request.number))
         self.speaking = False
         return request
 
@@ -106,7 +102,7 @@ class User:
         manual = self._setting.detection == "manual"
         await (session.start_utterance() if manual else session.wake())
         silence = [] if manual else [bytes(len(piece))] * 12
-        for pcm in [piece] * (2 * UTTERANCE_SAMPLES // len(piece)) + silence:
+        for pcm in [piece] * voice.PIECES + silence:
             await session.send_audio(pcm)
             await asyncio.sleep(0.1)
         if manual:
