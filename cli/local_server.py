@@ -5,18 +5,20 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 
 from ..live import Agent, Endpoint
+from ..live.endpoint import WireProtocol
 from ..tools import as_tool
 
 
 @asynccontextmanager
-async def local_server(agent: Agent) -> AsyncGenerator[Endpoint]:
+async def local_server(agent: Agent, protocol: WireProtocol = "gemini") -> AsyncGenerator[Endpoint]:
     """The local models, on a free port and behind a key that only this process knows."""
     from ..server import Declaration, LiveServer, Prompt
     from ..server.local import LocalModel
 
     tools = [as_tool(tool) for tool in agent.tools if callable(tool)]
     declared = [Declaration(tool.name, tool.description, tool.parameters or {}) for tool in tools]
-    async with LocalModel() as model, LiveServer(model, api_key=secrets.token_urlsafe()) as server:
+    key = secrets.token_urlsafe()
+    async with LocalModel() as model, LiveServer(model, api_key=key, protocol=protocol) as server:
         # Reading the prompt takes seconds, which are better spent before anybody speaks.
         prompt = Prompt(agent.instructions, tuple(declared), ())
         if model.count_tokens(prompt) < model.context_tokens:

@@ -95,7 +95,7 @@ async def _run(
         if "gemini" in protocols:
             print(f"Talk to it with: {talk}")
         if "openai" in protocols:
-            print(f"Over OpenAI Realtime: ANTIPHON_PROTOCOL=openai {talk}")
+            print(f"Over OpenAI Realtime: {talk} --protocol openai")
         print("Ctrl-C stops it.", flush=True)
         await asyncio.Event().wait()
 

@@ -91,9 +91,12 @@ class _Talk:
         options, conversation = self._options, self._conversation
         audio = _audio(options)
         async with AsyncExitStack() as stack:
+            if (endpoint := self._endpoint) is None:
+                serving = local_server(self._agent, options.protocol or "gemini")
+                endpoint = await stack.enter_async_context(serving)
             connecting = connect(
                 self._agent,
-                self._endpoint or await stack.enter_async_context(local_server(self._agent)),
+                endpoint,
                 audio=audio,
                 approve=approve_all if options.yes else conversation.approve,
                 store=self._store,

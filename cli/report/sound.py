@@ -9,6 +9,7 @@ time.
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -20,7 +21,8 @@ import soxr
 from ...audio import AudioFileError, Samples
 from ...audio.file_reader import SIZE_UNSET
 from ...live.core.inputs import CutOff, ReplyAudio
-from ...live.providers.gemini.decode import UnreadableFrame, decode
+from ...live.providers.gemini import decode as gemini
+from ...live.providers.openai import decode as openai
 from ...live.recording.files import RATE
 from .log import json_lines
 
@@ -92,17 +94,23 @@ def _reply_audio(path: Path) -> Iterator[tuple[float, bytes | None]]:
         match line:
             case {"session_at": int(at) | float(at)}:
                 connected_at = at
+            case {"at": int(at) | float(at), "message": {"type": "conversation.item.truncate"}}:
+                yield connected_at + at, None  # on OpenAI Realtime it is the client that cuts
             case {"from": "server", "at": int(at) | float(at), "message": message}:
-                try:
-                    parts = decode(orjson.dumps(message))
-                except (UnreadableFrame, orjson.JSONEncodeError):
-                    continue
-                for part in parts:
-                    if isinstance(part, ReplyAudio | CutOff):
-                        yield connected_at + at, part.pcm if isinstance(part, ReplyAudio) else None
+                with suppress(gemini.UnreadableFrame, orjson.JSONEncodeError):
+                    for pcm in _sound_in(orjson.dumps(message)):
+                        yield connected_at + at, pcm
             case _:
                 pass
     yield _END / RATE, None
+
+
+def _sound_in(frame: bytes) -> list[bytes | None]:
+    """Of either protocol."""
+    if isinstance(event := openai.decode(frame), openai.Audio):
+        return [event.pcm]
+    parts = (part for part in gemini.decode(frame) if isinstance(part, ReplyAudio | CutOff))
+    return [part.pcm if isinstance(part, ReplyAudio) else None for part in parts]
 
 
 def clips(pieces: Iterable[Piece]) -> Iterator[tuple[int, Samples]]:

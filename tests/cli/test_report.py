@@ -131,16 +131,26 @@ def test_a_gap_in_the_sound_moves_it_and_a_late_block_does_not(tmp_path):
     assert levels.tolist() == [0, 1, 2, 3, 0, 0, 0, 0, 4, 5]
 
 
-def test_a_raw_sessions_replies_come_from_the_wire(tmp_path):
-    data = base64.b64encode(pcm(np.full(24_000, 0.5))).decode()
-    part = {"inlineData": {"mimeType": "audio/pcm;rate=24000", "data": data}}
-    audio = json.dumps({"serverContent": {"modelTurn": {"parts": [part]}}}).encode()
+SECOND = base64.b64encode(pcm(np.full(24_000, 0.5))).decode()
+PART = {"inlineData": {"mimeType": "audio/pcm;rate=24000", "data": SECOND}}
+GEMINI = (
+    {"setup": {}},
+    {"serverContent": {"modelTurn": {"parts": [PART]}}},
+    ("server", {"serverContent": {"interrupted": True}}),
+)
+OPENAI = (
+    {"type": "session.update", "event_id": "setup"},
+    {"type": "response.output_audio.delta", "delta": SECOND},
+    ("client", {"type": "conversation.item.truncate"}),
+)
+
+
+@pytest.mark.parametrize(("setup", "audio", "cut"), [GEMINI, OPENAI], ids=["gemini", "openai"])
+def test_a_raw_sessions_replies_come_from_the_wire(tmp_path, setup, audio, cut):
+    frames = [(1, "client", setup), *[(2, "server", audio)] * 4, (5, *cut), (7, "server", audio)]
     files = Files(tmp_path, 0)
-    files.frame(1, "client", b'{"setup": {}}')
-    for _ in range(4):
-        files.frame(2, "server", audio)
-    files.frame(5, "server", b'{"serverContent": {"interrupted": true}}')
-    files.frame(7, "server", audio)
+    for at, side, message in frames:
+        files.frame(at, side, json.dumps(message).encode())
     files.close()
     levels = Page(tmp_path).sound("received")[RATE // 2 :: RATE][:9].round(1)
     assert levels.tolist() == [0, 0, 0.5, 0.5, 0.5, 0, 0, 0.5, 0]

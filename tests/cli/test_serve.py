@@ -64,7 +64,7 @@ async def test_it_says_how_to_reach_a_recording_of_openai(tmp_path):
         server.process.terminate()
         out, _ = await server.process.communicate()
     (advice,) = [line for line in out.decode().splitlines() if "antiphon talk" in line]
-    assert advice.endswith(f"ANTIPHON_PROTOCOL=openai antiphon talk --url {server.url}")
+    assert advice.endswith(f"antiphon talk --url {server.url} --protocol openai")
 
 
 async def test_tls_a_key_and_an_origin(recording, tmp_path):

@@ -1,12 +1,15 @@
 """What only a real model can show: that what we tell it is something that it can use."""
 
 import asyncio
+import signal
 
 import pytest
 
-from antiphon.live import LOCAL_MODEL, Agent, Compaction, Store, connect
+from antiphon.audio import FileAudio
+from antiphon.live import LOCAL_MODEL, Agent, Compaction, Endpoint, Fallback, Store, connect
 from antiphon.server import LiveServer
-from support.local import local_model
+from support.command import ANTIPHON, python
+from support.local import local_model, spoken
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1500)]  # The first run downloads the models.
 
@@ -62,3 +65,30 @@ async def test_the_story_is_remembered_through_a_summary_that_is_shorter():
     assert len(completed.summary) < replaced, completed.summary
     assert "dragon" in completed.summary.lower()
     assert "dragon" in answer.text.lower()
+
+
+@pytest.mark.parametrize(("first", "second"), [("gemini", "openai"), ("openai", "gemini")])
+async def test_a_spoken_call_outlives_its_server_on_the_other_protocol(first, second):
+    fact, question = await spoken("My dog is called Biscuit.", "What is the name of my dog?")
+    audio, events = FileAudio(), []
+
+    async def answer_to(speech):
+        audio.speak(speech)
+        await audio.wait_input_ended()
+        await session.wait_quiet()
+        return session.turns[-1]
+
+    async with (
+        python(*ANTIPHON, "serve", "--port", 0) as doomed,
+        local_model() as model,
+        LiveServer(model, protocol=second) as spare,
+    ):
+        endpoint = Endpoint((await doomed.expect("Listening")).split()[-1], protocol=first)
+        fallbacks = [Fallback(spare.endpoint, model=LOCAL_MODEL)]
+        options = {"fallbacks": fallbacks, "audio": audio, "on_event": events.append}
+        async with connect(BRIEF, endpoint, **options) as session:
+            await answer_to(fact)
+            doomed.process.send_signal(signal.SIGKILL)
+            turn = await answer_to(question)  # which is spoken while neither server has the call
+    assert [event.endpoint for event in events if event.type == "failed_over"] == [spare.url]
+    assert "dog" in turn.user_text.lower() and "biscuit" in turn.played_text.lower(), session.turns
