@@ -1,8 +1,8 @@
 """The service's turn-taking on one connection: what each client event sets off.
 
-Events are taken strictly in order, and none waits for a model. Unlike on Gemini, input joins the
-conversation at once and draws no reply: only `response.create` does, or the end of speech that the
-server detected. Nothing outlives the socket.
+Events are taken strictly in order, and the model works beside them. Unlike on Gemini, input joins
+the conversation at once and draws no reply: only `response.create` does, or the end of speech that
+the server detected. Nothing outlives the socket.
 """
 
 import asyncio
@@ -48,6 +48,7 @@ class Conversation:
             except Rejection as rejection:
                 self._reject(rejection, message.get("event_id"))
             await asyncio.sleep(0)  # A response begins before the next event can cancel it.
+            await self._transcripts.catch_up()
             message = await self.link.receive()
 
     def interrupt(self) -> None:

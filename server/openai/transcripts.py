@@ -17,6 +17,7 @@ from .items import Item
 from .response import Response
 from .responses import Responses
 
+MAX_PENDING = 16
 _MAX_LATE_SECONDS = 5
 
 
@@ -26,9 +27,17 @@ class Transcripts:
         self._model = model
         self._responses = responses
         self._faults = faults
+        self._pending = set[asyncio.Task[str]]()
+
+    async def catch_up(self) -> None:
+        """Hold back a client that sends utterances faster than the model can hear them."""
+        while len(self._pending) >= MAX_PENDING:
+            await asyncio.wait(self._pending, return_when=asyncio.FIRST_COMPLETED)
 
     def hear(self, item: Item, pcm: bytes, part: int = 0, *, report: bool) -> None:
         item.hearing.append(words := self._link.spawn(self._model.transcribe(pcm)))
+        self._pending.add(words)
+        words.add_done_callback(self._pending.discard)
         if report:
             seconds = math.ceil(len(pcm) / BYTES_PER_MS / 1000)
             answer = self._responses.upcoming() if self._faults.take("late_transcript") else None

@@ -1,3 +1,4 @@
+import asyncio
 import copy
 import json
 import random
@@ -7,6 +8,8 @@ import pytest
 from antiphon.server import ScriptedServer
 from antiphon.server.openai import buffer, fields
 from antiphon.server.openai.responses import MAX_RESPONSES
+from antiphon.server.openai.transcripts import MAX_PENDING
+from support.clock import on_virtual_time
 
 
 def update(**session):
@@ -115,6 +118,18 @@ async def test_the_buffer_has_a_bound(realtime, monkeypatch):
     monkeypatch.setattr(buffer, "MAX_UTTERANCE_SECONDS", 1)
     await realtime.append(bytes(48_002))
     assert "at most 1 s" in (await realtime.next("error"))["error"]["message"]
+
+
+@on_virtual_time
+async def test_a_flood_of_utterances_waits_for_the_model(open_openai):
+    server = ScriptedServer(transcribe=lambda pcm: asyncio.sleep(10, "Words."))
+    async with server, open_openai(server) as client:
+        for _ in range(MAX_PENDING + 1):
+            await client.commit()
+        await asyncio.sleep(5)
+        assert len(server.utterances) == MAX_PENDING
+        await client.respond()
+    assert len(server.prompts[0].history) == MAX_PENDING + 1
 
 
 async def test_only_audio_that_was_sent_can_be_truncated(scripted_server, realtime):
