@@ -70,9 +70,7 @@ async def test_the_server_can_replay_connections_that_follow_one_another(tmp_pat
         (0, Close(1011, "Internal error")),
     ]
     recorded = load(tmp_path / "wire.jsonl")
-    assert [[(cue.pause, cue.frame) for cue in each.cues] for each in recorded] == [
-        expected
-    ] * 2
+    assert [[(cue.pause, cue.frame) for cue in each.cues] for each in recorded] == [expected] * 2
 
 
 async def test_no_handle_or_key_is_written_but_a_tools_own_words_are(tmp_path):

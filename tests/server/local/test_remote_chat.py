@@ -66,6 +66,12 @@ async def test_words_stream_and_a_call_is_put_together(endpoint):
     assert await reply(endpoint) == ["Let me", " see.", Call("weather", {"city": "Oslo"})]
     assert endpoint.body["tools"][0]["function"]["name"] == "weather"
     assert "Be kind." in endpoint.body["messages"][0]["content"]
+    assert "tool_choice" not in endpoint.body
+
+
+async def test_a_client_can_insist_on_a_call(endpoint):
+    await reply(endpoint, Prompt("", (WEATHER,), (), must_call=True))
+    assert endpoint.body["tool_choice"] == "required"
 
 
 @pytest.mark.parametrize(("name", "args"), [("goodbye", "{}"), ("weather", "{"), ("weather", "[]")])
