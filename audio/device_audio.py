@@ -106,9 +106,6 @@ class DeviceAudio:
             capture.drain()
             if until.done():
                 break
-            if card.needs_restart:
-                with suppress(AudioError):
-                    await call_driver(card.restart)
             await self._wait()
         render.take_back(keep=0)
         return fault
@@ -131,6 +128,9 @@ class DeviceAudio:
 
     async def _wait(self) -> None:
         """Until the next block, or for long enough to notice that none comes."""
+        if self._card.needs_restart:
+            with suppress(AudioError):
+                await call_driver(self._card.restart)
         timer = asyncio.get_running_loop().call_later(0.1, self._wake.set)
         try:
             await self._wake.wait()
