@@ -40,7 +40,7 @@ class Endpoints:
         choices[here] = agent
         places: list[Plan] = []
         for place, choice in enumerate(choices):
-            own = replace(agent, model=choice.model, voice=choice.voice)
+            own = agent if place == here else replace(agent, model=choice.model, voice=choice.voice)
             if place == here == 0:
                 plan = self._providers[0].plan(own, toolsets)
             else:
