@@ -63,14 +63,18 @@ class Items:
         if part := self._picture(image):
             self._add_named(part)
 
-    def tell(self, lines: Iterable[Line], untranscribed: Untranscribed) -> None:
+    def tell(self, lines: Iterable[Line], untranscribed: Untranscribed) -> dict[str, int]:
+        """Return the turn of each item that was told as sound, which may yet be transcribed."""
+        spoken: dict[str, int] = {}
         for line in lines:
             if line.speech_of is not None:
-                self._retell_speech(untranscribed.at_24_khz(line.speech_of))
+                if item := self._retell_speech(untranscribed.at_24_khz(line.speech_of)):
+                    spoken[item] = line.speech_of
             elif line.call and (response := _response_in(line, line.call)):
                 self._retell_call(line.call, response)
             else:
                 self.say(line.text, "assistant" if line.role == "model" else "user")
+        return spoken
 
     # Streams.
 
@@ -135,13 +139,11 @@ class Items:
         self._create({"type": "function_call", "call_id": id, **asked})
         self.close_call(id, response)
 
-    def _retell_speech(self, pcm: bytes | None) -> None:
-        if pcm:
-            self._create(
-                _message({"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)})
-            )
-        else:
+    def _retell_speech(self, pcm: bytes | None) -> str | None:
+        if not pcm:
             self.say(_LOST_SPEECH)
+            return None
+        return self._add_named({"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)})
 
     def _picture(self, image: Image) -> Object | None:
         if image.mime_type not in IMAGE_TYPES:

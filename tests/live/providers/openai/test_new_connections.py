@@ -10,6 +10,7 @@ from antiphon.live.core.ports import Line
 from antiphon.live.core.retelling import describe, note
 from antiphon.live.providers.openai.lifetime import LEAVE_EARLY
 from antiphon.tools import CallStatus, ToolCall
+from support.core import MANUAL
 from support.openai_call import (
     SERVER,
     SESSION_SECONDS,
@@ -128,6 +129,32 @@ def test_speech_that_the_server_found_and_failed_to_transcribe_is_seeded_as_soun
     assert np.count_nonzero(np.frombuffer(seeded, "<i2") > 2048) == pytest.approx(24_000, abs=2)
     assert len(seeded) < 49_000
     assert "`transcriber`" in call.of("problem")[0].message
+
+
+@pytest.mark.parametrize("agent", [MANUAL, SERVER])
+def test_the_words_of_seeded_sound_go_to_its_own_turn(agent):
+    call = heard_without_words(agent)
+    call.answers("Hello.", asked=agent is MANUAL)
+    call.wait(2)
+    call.drop()
+    call.connect()
+    call.core.send_text("And?")
+    call.transcribes(call.sent("item.create")[0]["item"]["id"], "I am Ada.")
+    call.answers("Hello, Ada.")
+    call.wait(2)
+    turns = [(turn.user_text, turn.text) for turn in call.core.turns.completed]
+    assert turns == [("I am Ada.", "Hello."), ("And?", "Hello, Ada.")]
+
+
+def heard_without_words(agent):
+    call = Call(agent)
+    if agent is SERVER:
+        call.core.pass_on(SPEECH)
+        call.detects("speech")
+    else:
+        call.speak()
+        call.commits("speech")
+    return call
 
 
 def seeded_with(*lines):
