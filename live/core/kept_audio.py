@@ -42,11 +42,18 @@ class KeptAudio:
         self.taken = self.start
 
     def forget_before(self, position: int) -> None:
-        while (pieces := self._sent or self._waiting) and self.start + len(pieces[0]) <= position:
-            self.start += len(pieces.popleft())
+        """To the sample, since a piece that was sent in a burst can hold the end of some speech."""
+        self._forget_pieces_before(position)
+        if (pieces := self._sent or self._waiting) and (size := (position - self.start) & ~1) > 0:
+            pieces[0] = pieces[0][size:]
+            self.start += size
 
     def keep_within(self, seconds: float) -> bool:
         """Forget the oldest audio if there is too much, and say whether there was."""
         start = self.start
-        self.forget_before(self.end - int(seconds * INPUT_BYTES_PER_SECOND))
+        self._forget_pieces_before(self.end - int(seconds * INPUT_BYTES_PER_SECOND))
         return self.start > start
+
+    def _forget_pieces_before(self, position: int) -> None:
+        while (pieces := self._sent or self._waiting) and self.start + len(pieces[0]) <= position:
+            self.start += len(pieces.popleft())

@@ -223,3 +223,17 @@ def test_an_expiry_that_came_as_a_surprise_is_foreseen_the_next_time():
     call.refuses("session_expired")
     call.connect(None)
     assert seconds_up(call) == 1500
+
+
+def test_answered_speech_that_went_out_in_a_burst_is_not_sent_again():
+    call = Call(SERVER)
+    call.core.pass_on(SPEECH + bytes(16_000))
+    call.drop()
+    call.connect()
+    call.detects("speech")
+    call.transcribes("speech", "Hi.")
+    call.answers("Hello.", asked=False)
+    call.drop()
+    call.connect()
+    resent = b"".join(b64decode(event["audio"]) for event in call.sent("append"))
+    assert resent and not any(resent)
