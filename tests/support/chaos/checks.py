@@ -78,7 +78,7 @@ def model_knows_all(ledger, request, text):
             values = [each for each in known if each[:2] == marker[:2]]
             if not values or number_of(values[-1]) < number_of(marker):
                 ledger.breach("memory", f"the model lacks the pin {marker}")
-        elif marker not in known and not _is_withheld(ledger, marker):
+        elif marker not in {*known, *ledger.half_heard} and not _is_withheld(ledger, marker):
             kind = {"U": "input", "N": "note", "R": "result"}.get(marker[0], "reply")
             ledger.breach("memory", f"the model lacks the {kind} {marker}")
     _effects_are_told(ledger, request, known, unknown_jobs(text))

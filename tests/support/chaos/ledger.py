@@ -110,6 +110,8 @@ class Ledger:
         self.call_numbers = itertools.count(1)
         self.calling_for = None
         """The request that the model's newest call is about."""
+        self.half_heard = set()
+        """Words that a cut fell in. With no timings, the two sides may differ on these."""
         self.handles = {}
         """The endpoint that issued each."""
         self.set_up_at = None

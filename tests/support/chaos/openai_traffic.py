@@ -4,12 +4,17 @@ An event gives the cue of the Gemini message that does the same job, so a fault 
 """
 
 import asyncio
+import re
+from collections import defaultdict
 
 import orjson
 
 from . import checks
 from .ledger import markers, number_of
 from .network import ROUND_TRIP
+
+CHARACTER_MS = 50
+"""The scripted voice's pace."""
 
 _CUES = {
     "session.updated": "setupComplete",
@@ -31,6 +36,7 @@ class OpenAITraffic:
         self._calls = {}
         """By the id that the client knows: the server's own id, the tool and the job."""
         self._commits = {}
+        self._words = defaultdict(str)
         self._last_type = None
 
     def from_client(self, event, who):
@@ -45,6 +51,10 @@ class OpenAITraffic:
                 self._calls[id] = id, call["name"], job
             case {"item": {"type": "function_call_output"} as result}:
                 self._take_result(result)
+            case {"type": "conversation.item.truncate", "item_id": item, "audio_end_ms": end}:
+                for word in re.finditer(r"\S+", self._words[item]):
+                    if word.start() < end / CHARACTER_MS < word.end():
+                        self._ledger.half_heard.add(word[0])
 
     def from_server(self, event, who):
         network = self._network
@@ -58,6 +68,8 @@ class OpenAITraffic:
                 self._line.ready = True
             case {"type": "response.output_audio.delta"}:
                 network.failing = False
+            case {"type": "response.output_audio_transcript.delta"}:
+                self._words[event["item_id"]] += event["delta"]
             case {"type": "response.output_item.added", "item": {"call_id": own_id} as call}:
                 call["call_id"] = self._given_ids[own_id] = self._line.next_call_id()
             case {"type": "response.output_item.done", "item": {"call_id": _} as call}:
