@@ -45,6 +45,8 @@ class Retries:
         self.recovered()
 
     def connected(self) -> None:
+        if not self.ever_up:
+            self.rotation.first_connected()
         self.ever_up, self.had_input = True, False
         self.rotation.connected()
 

@@ -28,6 +28,10 @@ class Rotation:
         if not self._has_failed:
             self._since = None
 
+    def first_connected(self) -> None:
+        """Until now nothing was retried, so an endpoint that was passed over has had no budget."""
+        self._spent.clear()
+
     def failed(self, now: float, unused_for: float) -> None:
         """Nobody waits while a connection is up and has been given no input."""
         self._since = now if self._since is None else self._since + unused_for

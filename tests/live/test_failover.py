@@ -164,6 +164,14 @@ async def test_an_endpoint_that_is_down_at_connect_is_passed_over(setup, within)
 
 
 @on_virtual_time
+async def test_an_endpoint_that_was_down_at_connect_gets_the_call_if_the_fallback_fails():
+    async with two_ends(setups=[BROKEN]) as (first, second):
+        await second.wire.drop(*SPENT)
+        await pause(1)
+        assert [e.endpoint for e in first.of("failed_over")] == [second.url, first.url]
+
+
+@on_virtual_time
 async def test_a_stalled_reply_is_asked_of_the_fallback():
     async with two_ends(replace(MANUAL, model=ALWAYS_ANSWERS)) as (first, second):
         await first.type("Hello?")
