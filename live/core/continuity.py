@@ -54,7 +54,8 @@ class Continuity:
         if self._checkpoints.token:
             return not self._checkpoints.is_behind
         lately = self._report.wall_time() - TRANSCRIPT_PATIENCE
-        words_may_come = any((t.completed_at or 0) > lately for t in self._turns.untranscribed)
+        answered = (turn for turn in self._turns.untranscribed if turn.answered)
+        words_may_come = any((turn.completed_at or 0) > lately for turn in answered)
         return not (self._turns.open or words_may_come)
 
     def opening(self) -> Opening:

@@ -52,9 +52,10 @@ class Turns:
 
     @property
     def untranscribed(self) -> list[Draft]:
-        """The latest turns whose speech has been answered, and has no words yet."""
-        answered = (turn for turn in (*self._spoken, *self.open) if turn.answered)
-        return [turn for turn in answered if turn.utterances and not turn.transcribed]
+        """The latest turns whose speech has no words yet, unless it was itself refused."""
+        latest = (*self._spoken, *self.open)
+        kept = (turn for turn in latest if turn.answered or turn.outcome[0] != "rejected")
+        return [turn for turn in kept if turn.utterances and not turn.transcribed]
 
     def spoken_turn(self, id: int) -> Draft | None:
         return next((turn for turn in (*self.open, *self._spoken) if turn.id == id), None)

@@ -146,6 +146,16 @@ def test_the_words_of_seeded_sound_go_to_its_own_turn(agent):
     assert turns == [("I am Ada.", "Hello."), ("And?", "Hello, Ada.")]
 
 
+def test_speech_with_neither_words_nor_an_answer_is_seeded_as_sound():
+    call = heard_without_words(MANUAL)
+    call.begins()
+    call.ends("incomplete", reason="max_output_tokens")
+    call.wait(2)
+    call.drop()
+    call.connect()
+    assert [e["item"]["content"][0]["type"] for e in call.sent("item.create")] == ["input_audio"]
+
+
 def heard_without_words(agent):
     call = Call(agent)
     if agent is SERVER:
