@@ -46,6 +46,10 @@ class AudioStream:
     def waiting(self) -> bool:
         return self._audio.waiting
 
+    def end_of(self, turn: Draft) -> int:
+        """0 until the server has found it."""
+        return self._unanswered.get(turn) or 0
+
     def push(self, pcm: bytes) -> None:
         audio = self._audio
         audio.append(pcm)

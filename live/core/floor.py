@@ -79,7 +79,8 @@ class Floor:
         plan = self._plans.current
         paused = self._paused_turn() if plan.speech_interrupts else None
         if turn := self._outbox.awaiting_speech() or paused:
-            self.drop_early_reply(turn, "speech")
+            if not self._outbox.is_typed_over(turn):
+                self.drop_early_reply(turn, "speech")
         else:
             turn = self._begin("speech", interrupting=plan.speech_interrupts)
         if not plan.server_detects:
@@ -103,6 +104,8 @@ class Floor:
         self.abandon_speech()
         if turn.spoken_seconds or self._plans.current.server_detects:
             self._outbox.end_speech(turn, offset)
+            if self._outbox.is_typed_over(turn) and (reply := self._replies.live_for(turn)):
+                self._replies.discard(reply, self._playout.position, "text")
             return
         self._outbox.forget(turn)
         if not (turn.shown or turn.calls):

@@ -107,6 +107,14 @@ class Outbox:
         """A turn whose speech is in the stream again, and which the server has yet to find."""
         return next((turn for turn in self._stream.unanswered if not turn.utterances), None)
 
+    def is_typed_over(self, turn: Draft) -> bool:
+        """Whether its speech is in the stream ahead of a later turn's text, which then prevails."""
+        if not turn.overtaken or turn not in self._stream.unanswered:
+            return False
+        later = (entry for entry in self._inputs if entry.sent and entry.turn.id > turn.id)
+        end = self._stream.end_of(turn) if turn.utterances else 0
+        return any(entry.stream_position > end for entry in later)
+
     # What is given.
 
     def check_room(self, prompt: Prompt) -> None:
@@ -126,7 +134,8 @@ class Outbox:
         if self._plans.current.server_detects:
             self._stream.speech_noticed(turn)
             if wire := self._link.wire:
-                self._briefing.before_input(turn, spoken=True)
+                if not self.is_typed_over(turn):
+                    self._briefing.before_input(turn, spoken=True)
                 wire.start_speech(turn.id)
         elif entry := self._speech_of(turn):  # the user paused, and now goes on
             entry.whole = entry.sent = entry.answered = entry.included = False
@@ -144,7 +153,9 @@ class Outbox:
     def end_speech(self, turn: Draft, offset: float | None) -> None:
         if self._plans.current.server_detects:
             self._stream.speech_ended(turn, offset)
-            if wire := self._link.wire:
+            # The text has stopped the reply to it, unless the server keeps its replies apart.
+            stopped = self.is_typed_over(turn) and not self._plans.current.replies_on_request
+            if (wire := self._link.wire) and not stopped:
                 self._briefing.after_speech()
                 self._await_reply(turn, wire.end_speech(turn.id))
         elif (entry := self._speech_of(turn)) and isinstance(audio := entry.content, KeptAudio):
