@@ -156,6 +156,7 @@ def turns_add_up(ledger, processes):
         for turn in turns.values():
             asked.update(markers(turn.user_text))
             _transcripts_join(ledger, turn, shown)
+            _answers_its_own_input(ledger, turn)
         answered.update(
             marker
             for (role, _), text in shown.items()
@@ -190,6 +191,14 @@ def _is_answered_once(ledger, request, asked, answered):
         count, most, needed = answered[f"A{request.number}"], 1, request.needs_answer
     if count > max(most, 1) or (needed and not count):
         ledger.breach("turns", f"{marker} was answered {count} times")
+
+
+def _answers_its_own_input(ledger, turn):
+    for number in (number_of(marker) for marker in markers(turn.text) if marker[0] == "A"):
+        request = ledger.requests[number]
+        wordless = request.transcripts_owed or request.may_be_lost
+        if f"U{number}" not in markers(turn.user_text) and not wordless:
+            ledger.breach("turns", f"A{number} is in turn {turn.id}, and U{number} is not")
 
 
 def _shown(events):

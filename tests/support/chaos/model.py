@@ -17,6 +17,8 @@ from .tools import TOOLS
 REPEATS_FOR = 100
 """Seconds after a run began. A repeat is promised the first result for only two minutes."""
 
+_QUESTION = re.compile(r"^(?:U\d+ ?)*U(\d+)\Z", re.MULTILINE)
+
 
 class Model:
     def __init__(self, ledger, random, protocol):
@@ -38,16 +40,17 @@ class Model:
         if not any(tool.name in TOOLS for tool in prompt.tools):
             return [self._think, self._summarise(prompt)]
         ledger, lines = self._ledger, list(_in_words(prompt.history))
-        known, last = "\n".join(lines), prompt.history[-1]
+        known, newest = "\n".join(lines), self._newest_input(prompt.history, lines)
+        last, line = prompt.history[newest], lines[newest]
         ledger.write("model", f"knows {' '.join(markers(known))}")
         if isinstance(last, Said) and last.role == "model":
             return "Ok."
-        if asked := re.search(r"^(?:U\d+ ?)*U(\d+)\Z", lines[-1], re.MULTILINE):
+        if asked := _QUESTION.search(line):
             request = ledger.requests[int(asked[1])]
             reply = self._call(request.job) if request.job else f"A{request.number} "
-        elif jobs := [ledger.jobs[number_of(m)] for m in markers(lines[-1]) if m[0] in "JR"]:
+        elif jobs := [ledger.jobs[number_of(m)] for m in markers(line) if m[0] in "JR"]:
             request = ledger.requests[jobs[-1].number]
-            reply = self._react(jobs[-1], lines[-1], in_words=isinstance(last, Said))
+            reply = self._react(jobs[-1], line, in_words=isinstance(last, Said))
         else:
             return "Ok."
         checks.model_knows_all(ledger, request, known)
@@ -55,6 +58,16 @@ class Model:
             ledger.calling_for = request
         rest = [] if isinstance(reply, Call) else [self._think, "over."]
         return [self._think, lambda: self._take_in(known, reply), reply, *rest]
+
+    def _newest_input(self, history, lines):
+        """An earlier turn's call or result can land behind a question, which is still open then."""
+        said = [index for index, entry in enumerate(history) if isinstance(entry, Said)]
+        if self._protocol == "openai" and (asked := _QUESTION.search(lines[said[-1]])):
+            request, behind = self._ledger.requests[int(asked[1])], history[said[-1] :]
+            jobs = [number_of(entry.args["job"]) for entry in behind if isinstance(entry, Call)]
+            taken_up = request.in_a_turn or (request.job and request.job.number in jobs)
+            return -1 if taken_up else said[-1]
+        return -1
 
     def _call(self, job):
         if job.runs and self._ledger.now - job.runs[0].began_at > REPEATS_FOR:
