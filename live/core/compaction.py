@@ -73,6 +73,11 @@ class Compactor:
         self._meter.turn_completed(turn)
         self._context.take_over_old_turns()
 
+    def transcribed(self, turn: Draft) -> None:
+        """A summary that was asked for before these words came will stand for the turn."""
+        if turn.id < (self.job.first_kept if self.job else self._history.window.first_turn):
+            self._context.note_late_words(turn)
+
     def consider(self) -> None:
         plan = self._plans.current
         if not plan.agent.compaction.enabled:

@@ -413,6 +413,7 @@ class Conversation:
             case inputs.UserText():
                 if (turn := self._transcripts.add(news)) and not news.provisional:
                     self._calls.user_said(turn)
+                    self._compactor.transcribed(turn)
             case inputs.Unasked():
                 self._reception.unasked()
             case inputs.CallsCancelled(ids):

@@ -187,6 +187,10 @@ class ModelContext:
         """A summary or a checkpoint that has the call's turn may know the call only as running."""
         self._keep_note(describe(call), call.turn_id)
 
+    def note_late_words(self, turn: Draft) -> None:
+        if turn.user_text:
+            self._keep_note(f"Earlier, the user said: {turn.user_text!r}", turn.id)
+
     def take_over_old_turns(self) -> None:
         for turn in self._turns.release_oldest():
             self._history.retire(turn)

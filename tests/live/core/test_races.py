@@ -170,6 +170,19 @@ def test_a_summary_that_comes_after_a_reset_is_not_taken():
     assert told(bench.wire) == [] and not job.request.granted
 
 
+def test_words_that_come_after_their_turn_went_to_be_summarised_reach_the_next_window():
+    bench = Bench()
+    exchange(bench, "Hello.")
+    speak(bench)
+    bench.feed(*answer(2, "Noted."))
+    bench.wait(2)
+    job = bench.core.compact()
+    bench.feed(UserText("My PIN is 1234.", 2, whole=True))
+    bench.core.summarized(job, Summary("Greetings", "We said hello.", ""))
+    bench.connect()
+    assert "1234" not in job.transcript and "1234" in told(bench.wire)[-1]
+
+
 def test_a_bill_keeps_the_price_at_which_it_came():
     def at(price):
         prices = Prices(text_input=price, audio_input=0, text_output=0, audio_output=0)
