@@ -24,7 +24,9 @@ class Endpoints:
     ) -> None:
         self._fallbacks = fallbacks
         self._endpoints = [first, *(fallback.endpoint for fallback in fallbacks)]
-        self._providers = [provider_for(endpoint) for endpoint in self._endpoints]
+        self._providers: list[Provider] = []
+        for endpoint in self._endpoints:
+            self._providers.append(provider_for(endpoint, self._providers))
         self._problem = problem
         self._reported: set[str] = set()
 

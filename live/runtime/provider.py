@@ -75,9 +75,10 @@ class Provider(Protocol):
     def kinds_in(self, frame: bytes) -> list[str]: ...
 
 
-def provider_for(endpoint: Endpoint) -> Provider:
+def provider_for(endpoint: Endpoint, others: Sequence[Provider] = ()) -> Provider:
+    """`others` serve the same session at its other endpoints."""
     if endpoint.protocol == "openai":
         from ..providers.openai.provider import OpenAI  # loaded only by a session that uses it
 
-        return OpenAI(endpoint)
+        return OpenAI(endpoint, next((each for each in others if isinstance(each, OpenAI)), None))
     return Gemini(endpoint)

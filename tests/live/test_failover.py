@@ -96,6 +96,24 @@ async def test_what_is_said_during_the_move_arrives_whole():
         assert [turn.text for turn in first.turns] == ["Yes."]
 
 
+@on_virtual_time
+async def test_speech_that_has_no_words_goes_along_as_sound():
+    async with (
+        ScriptedServer(protocol="openai") as first,
+        ScriptedServer(protocol="openai") as second,
+        connect(MANUAL, first.endpoint, fallbacks=[second.endpoint]) as session,
+    ):
+        first.misbehave("failed_transcript")
+        await session.start_utterance()
+        await session.send_audio(hum(0.5, 16_000))
+        await session.end_utterance()
+        await session.wait_quiet()
+        first.refuse_setup(times=40)
+        first.drop()
+        await session.send_and_wait("What did I say?")
+    assert second.prompts[0].history[0].text == "(0.5 s of speech)"
+
+
 @pytest.mark.parametrize("apart", [0.5, 4, 9])
 @on_virtual_time
 async def test_drops_that_a_retry_cures_move_nothing(apart):

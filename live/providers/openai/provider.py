@@ -33,9 +33,10 @@ class OpenAI:
     audio_begins = decode.AUDIO_BEGINS
     kinds_in = staticmethod(decode.kinds_in)
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, sibling: "OpenAI | None" = None) -> None:
+        """A `sibling` serves the same session elsewhere. Speech that has no words goes along."""
         self._endpoint = endpoint
-        self._untranscribed = Untranscribed()
+        self._untranscribed: Untranscribed = sibling._untranscribed if sibling else Untranscribed()
         self._lifetime = Lifetime()
 
     def plan(self, agent: Agent, toolsets: Mapping[int, Sequence[AnyTool]]) -> Plan:
