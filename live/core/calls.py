@@ -12,7 +12,7 @@ the pause has ended.
 import traceback
 from collections import OrderedDict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...tools.call import CallStatus, ToolCall
 from ...tools.ledger import Answer
@@ -133,6 +133,8 @@ class Calls:
         if answer.images and not self._plans.current.takes_tool_images:
             message = f"This model takes no images from tools: {answer.call.name}'s were left out."
             self._report.problem("image_unsupported", message, answer.call.turn_id)
+        if answer.call.error == _INTERRUPTED and self._plans.current.replies_on_request:
+            answer = replace(answer, scheduling="silent")  # what cut it off has its own reply
         self._results.add(answer)
 
     def user_said(self, turn: Draft) -> None:

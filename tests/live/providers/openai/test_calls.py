@@ -42,6 +42,17 @@ def test_a_call_in_a_cancelled_response_does_not_run():
     assert call.requests == 2
 
 
+def test_a_call_that_crossed_a_typed_turn_draws_no_reply_of_its_own():
+    call = asked()
+    call.core.send_text("No, wait.")
+    call.calls("crossed")
+    call.ends()
+    call.sent()
+    call.tools.run("crossed")
+    call.answers("Waiting.")
+    assert call.requests == 2 and call.core.quiet
+
+
 def test_a_result_asks_for_no_reply_in_a_turn_that_was_silenced():
     call = asked()
     call.calls("c1")
