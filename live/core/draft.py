@@ -45,6 +45,8 @@ class Draft:
     utterances: int = 0
     """More than one if the user paused and went on before the reply was audible."""
     transcribed: int = 0
+    has_gap: bool = False
+    """Some of its utterances were transcribed, and some could not be."""
     spoken_seconds: float = 0.0
 
     answered: bool = False
@@ -81,6 +83,10 @@ class Draft:
     def awaits_transcript(self) -> bool:
         return self.transcribed < max(self.utterances, self.maybe_spoken)
 
+    @property
+    def lacks_words(self) -> bool:
+        return self.has_gap or self.transcribed < self.utterances
+
     def typed(self, text: str) -> None:
         self.user_text = text
 
@@ -101,6 +107,9 @@ class Draft:
         self.user_text = text if whole else self.user_text + (" " if apart else "") + text
         most = max(self.utterances, 1)
         self.transcribed = most if whole else min(self.transcribed + 1, most)
+
+    def mark_gap(self, has_gap: bool) -> None:
+        self.has_gap = has_gap
 
     def show_transcript(self) -> None:
         self.shown = self.user_text

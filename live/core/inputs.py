@@ -132,6 +132,8 @@ class UserText:
     """It is all of the turn's speech, and replaces the pieces that came before."""
     provisional: bool = False
     """The whole is yet to come, so nothing is to be approved on the strength of this."""
+    has_gap: bool = False
+    """No words will come for a part of the speech."""
 
 
 # A reply.

@@ -237,7 +237,7 @@ class ModelContext:
     def _told_from(self, first_turn: int, known: list[Turn]) -> list[Line]:
         room = self._plans.current.room
         budget = min(room, self._seed_limit or room)
-        wordless = {turn.id for turn in self._turns.untranscribed if not turn.shown}
+        wordless = {turn.id for turn in self._turns.untranscribed}
         lines, trimmed = self._history.told_from(first_turn, known, budget, wordless)
         if trimmed:
             message = "The history did not fit the new connection, so parts were left out."

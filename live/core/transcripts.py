@@ -76,6 +76,7 @@ class Transcripts:
             return None
         if turn is self._floor.speaking and not self._server_signals:
             self._speech_ends_by = self._report.now() + PIECE_WAIT
+        turn.mark_gap(words.has_gap)
         self._turns.add_transcript(turn, words.text, whole=words.whole)
         return turn
 

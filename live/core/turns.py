@@ -36,6 +36,8 @@ class Turns:
         self._report = report
         self._playout = playout
         self._spoken: deque[Draft] = deque(maxlen=LATE_TRANSCRIPTS)
+        self._wordless: deque[Draft] = deque(maxlen=LATE_TRANSCRIPTS)
+        """Older than those, and still without their words. A seed has to make up for that."""
 
     @property
     def newest(self) -> Draft | None:
@@ -53,12 +55,13 @@ class Turns:
     @property
     def untranscribed(self) -> list[Draft]:
         """The latest turns whose speech has no words yet, unless it was itself refused."""
-        latest = (*self._spoken, *self.open)
+        latest = (*self._wordless, *self._spoken, *self.open)
         kept = (turn for turn in latest if turn.answered or turn.outcome[0] != "rejected")
-        return [turn for turn in kept if turn.utterances and not turn.transcribed]
+        return [turn for turn in kept if turn.lacks_words]
 
     def spoken_turn(self, id: int) -> Draft | None:
-        return next((turn for turn in (*self.open, *self._spoken) if turn.id == id), None)
+        latest = (*self.open, *self._spoken, *self._wordless)
+        return next((turn for turn in latest if turn.id == id), None)
 
     def record(self, turn: Draft, *, once_played: bool = False) -> Turn:
         """The turn as it stands, or as it will once what is queued has been heard."""
@@ -110,6 +113,8 @@ class Turns:
         turn = self.open.pop(0)
         turn.complete(self._report.wall_time(), self._playout.release(turn.id))
         if turn.utterances or turn.maybe_spoken:
+            if len(self._spoken) == LATE_TRANSCRIPTS and self._spoken[0].lacks_words:
+                self._wordless.append(self._spoken[0])
             self._spoken.append(turn)
         self.completed.append(record := self.record(turn))
         self._report.emit(TurnCompleted(record, at=self._report.now(), turn_id=turn.id))
@@ -131,3 +136,4 @@ class Turns:
 
     def take_no_late_transcripts(self) -> None:
         self._spoken.clear()
+        self._wordless.clear()

@@ -114,9 +114,10 @@ class Hearing:
         if not text and (turn is None or utterance.failed):
             return  # with no words at all, the core seeds the turn with its sound
         if whole:
-            if turn is not None:
+            has_gap = any(part.failed for part in parts)
+            if turn is not None and not has_gap:
                 self._kept.forget(turn)
-            yield inputs.UserText(text, turn, whole=True)
+            yield inputs.UserText(text, turn, whole=True, has_gap=has_gap)
         elif not text.startswith(before):
             yield inputs.UserText(text, turn, whole=True, provisional=True)
         elif text != before:

@@ -8,6 +8,7 @@ import pytest
 
 from antiphon.live.core.ports import Line
 from antiphon.live.core.retelling import describe, note
+from antiphon.live.core.turns import LATE_TRANSCRIPTS
 from antiphon.live.providers.openai.lifetime import LEAVE_EARLY
 from antiphon.tools import CallStatus, ToolCall
 from support.core import MANUAL
@@ -19,6 +20,9 @@ from support.openai_call import (
     asked,
     exchanges,
 )
+
+SOUND = None
+"""An item that has no text."""
 
 
 @pytest.mark.parametrize("ends_after_drop", [False, True])
@@ -151,9 +155,42 @@ def test_speech_with_neither_words_nor_an_answer_is_seeded_as_sound():
     call.begins()
     call.ends("incomplete", reason="max_output_tokens")
     call.wait(2)
+    assert reseeded(call) == [SOUND]
+
+
+def test_speech_with_no_words_is_still_seeded_many_turns_later():
+    call = heard_without_words(MANUAL)
+    call.answers("Hello.")
+    for number in range(LATE_TRANSCRIPTS + 2):
+        call.speak()
+        call.commits(f"speech {number}")
+        call.transcribes(f"speech {number}", "More.")
+        call.answers("Fine.")
+        call.wait(2)
+    assert reseeded(call)[:3] == [SOUND, "Hello.", "More."]
+
+
+@pytest.mark.parametrize("on_a_new_connection", [False, True])
+def test_speech_with_only_some_of_its_words_is_seeded_as_sound_too(on_a_new_connection):
+    call = heard_without_words(MANUAL)
+    call.begins()
+    call.transcribes("speech", "Call Ada")
+    call.speak()
+    call.ends("cancelled")
+    if on_a_new_connection:
+        call.drop()
+        call.connect()
+    call.commits("more")
+    call.server("conversation.item.input_audio_transcription.failed", item_id="more", error={})
+    call.answers("Calling.")
+    call.wait(2)
+    assert reseeded(call) == [SOUND, "Call Ada", "Calling."]
+
+
+def reseeded(call):
     call.drop()
     call.connect()
-    assert [e["item"]["content"][0]["type"] for e in call.sent("item.create")] == ["input_audio"]
+    return [text for _, text in call.items]
 
 
 def heard_without_words(agent):
