@@ -89,7 +89,11 @@ class Continuity:
     def checkpointed(self, checkpoint: Checkpoint) -> None:
         if checkpoint.exact:
             self._outbox.checkpointed(checkpoint.unconfirmed)
-        unfinished = (t.id for t in self._turns.open if not t.closed or t.has_open_calls)
+        unfinished = (
+            turn.id
+            for turn in self._turns.open
+            if not turn.closed or turn.has_open_calls or self._results.holds(turn)
+        )
         self._checkpoints.take(checkpoint, next(unfinished, self._turns.next_id))
 
     def save_checkpoint(self) -> None:

@@ -109,6 +109,17 @@ def test_a_result_that_a_resumed_connection_passes_over_in_silence_is_told_in_wo
     assert len(bench.wire.of("answer")) == 1 and "<c>" in bench.wire.of("prompt")[0][2]
 
 
+def test_a_checkpoint_lacks_a_turn_that_has_yet_to_speak_of_its_result():
+    bench = Bench()
+    bench.core.send_text("Book it.")
+    bench.feed(FunctionCall("c", "book", {}, 1), Generated(1), Ended(1), Checkpoint("first"))
+    bench.drop()
+    bench.tools.run("c")
+    bench.connect()
+    bench.feed(Checkpoint("second", exact=True))
+    assert bench.core.checkpoints.first_missing == 1
+
+
 def test_a_turn_that_was_talked_over_is_in_the_seed_though_it_is_still_open():
     bench = Bench()
     speak(bench)  # with no transcript, this holds the later turns open for a moment
