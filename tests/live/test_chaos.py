@@ -90,7 +90,7 @@ def test_no_input_is_lost_or_answered_twice_and_the_events_add_up(run):
 @pytest.mark.skipif(ALONE or LENGTH < 900, reason="the run is too short to meet everything")
 def test_the_run_meets_everything_that_it_is_meant_to(run):
     outcomes = ["toolCallCancellation", "stalled", "turn_stored", "summary_failed"]
-    outcomes += ["call cut off", "transcription_failed", "continued on the other protocol"]
+    outcomes += ["conversation.item.truncated", "continued on the other protocol"]
     outcomes += [f"{a} to {b}" for a in ("gemini", "openai") for b in ("gemini", "openai")]
     meant = [*FAULTS, *QUIRKS, *MOVES, *CUES, *outcomes]
     assert [name for name in meant if not run.happened[name]] == []

@@ -207,8 +207,11 @@ class Faults:
     async def misbehave(self):
         quirk = self._random.choice(QUIRKS)
         self._ledger.trace[-1] += f" {quirk}"
-        self._ledger.cue(quirk)
         self._server.misbehave(quirk, times=self._random.randint(1, 2))
+        if quirk == "late_deltas":  # it shows only in a reply that is cancelled as it speaks
+            await self._await_cue("model_transcript", 5)
+            if self._app.session:
+                await self._strike("interrupt")
 
     async def expire(self):
         """The next session is short, and says so. `go_away` is the expiry that nothing foretold."""

@@ -1,6 +1,7 @@
 """What one OpenAI Realtime connection's events mean for the ledger, and for the trace.
 
 An event gives the cue of the Gemini message that does the same job, so a fault can wait for either.
+A quirk gives its name as a cue when it shows, since one that was only ordered has tested nothing.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ _CUES = {
     "input_audio_buffer.commit": "realtimeInput",
     "response.create": "clientContent",
     "response.done": "turnComplete",
+    "conversation.item.input_audio_transcription.failed": "failed_transcript",
 }
 _UNTRACED = (
     *("delta", ".added", "item.done", "part.done", "audio.done", "transcript.done"),
@@ -70,6 +72,10 @@ class OpenAITraffic:
                 network.failing = False
             case {"type": "response.output_audio_transcript.delta"}:
                 self._words[event["item_id"]] += event["delta"]
+                if "so on" in event["delta"]:
+                    self._ledger.cue("late_deltas")
+            case {"type": "response.output_item.added", "item": {"phase": "commentary"}}:
+                self._ledger.cue("split_reply")
             case {"type": "response.output_item.added", "item": {"call_id": own_id} as call}:
                 call["call_id"] = self._given_ids[own_id] = self._line.next_call_id()
             case {"type": "response.output_item.done", "item": {"call_id": _} as call}:
@@ -82,6 +88,8 @@ class OpenAITraffic:
                 self._take_transcript(event)
             case {"type": "error", "error": error}:
                 checks.error_is_expected(self._ledger, error)
+                if error["code"] == "conversation_already_has_active_response":
+                    self._ledger.cue("late_refusal")
 
     def _take_call(self, call, who):
         ledger, id = self._ledger, call["call_id"]
@@ -89,7 +97,7 @@ class OpenAITraffic:
             return
         ledger.write(who, f"calls {id} {call['name']} {call['arguments']} {call['status']}")
         if call["status"] != "completed":
-            ledger.cue("call cut off")
+            ledger.cue("cut_call")
             ledger.calling_for.needs_answer = False
             return
         own_id = next(own for own, given in self._given_ids.items() if given == id)
@@ -118,6 +126,7 @@ class OpenAITraffic:
         if self._ledger.now - self._commits.get(event["item_id"], self._ledger.now) < 1e-3:
             arrived()
         else:
+            self._ledger.cue("late_transcript")
             loop = asyncio.get_running_loop()
             loop.call_later(ROUND_TRIP, lambda: self._line.ended or arrived())
 
