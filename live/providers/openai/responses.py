@@ -33,6 +33,7 @@ class Responses:
         """While the core is being told that the model will go on in another reply."""
         self._miscalls = 0
         self._last_words: tuple[Reply, str] | None = None
+        """Their reply and item, unless they ended in a space."""
         self._names: dict[str, str] = {}
         """By alias. A turn may still call a tool that an update has removed."""
 
@@ -121,7 +122,7 @@ class Responses:
             withdrawn = last[0] is not reply and last[0].heard == 0 and not last[0].called
             if last[0].turn == reply.turn and not withdrawn:
                 text = f" {text}"  # each item begins as if it were the first
-        self._last_words = reply, words.item
+        self._last_words = None if text[-1].isspace() else (reply, words.item)
         yield inputs.ReplyText(text, reply.id)
 
     def _hold(self, reply: Reply | None, call: Call) -> None:
