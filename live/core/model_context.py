@@ -140,6 +140,8 @@ class ModelContext:
     def update_refused(self, origin: str, reason: str) -> None:
         """The connection stays open. A plan that a later one has replaced no longer matters."""
         if origin == self._plans.current.origin and self._plans.undo():
+            for turn in self._turns.open:  # its input went out behind the update
+                turn.run_under(self._plans.current.settings)
             self._tell_plan(self._turns.first_unfinished_id)
             self._report.problem("update_refused", f"{reason} The earlier settings stay.")
 
