@@ -427,6 +427,7 @@ class Conversation:
 
     def _settle_turns(self) -> None:
         self.turns.note_first_sound()
+        self._context.correct_cut_replies()
         self._calls.release_held()
         self._show_phase()
         if completed := self._completion.complete_ready():

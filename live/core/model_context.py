@@ -53,6 +53,8 @@ class ModelContext:
         self._reminded_at = -math.inf
         self._seed_tokens = 0
         self._seed_limit: int | None = None
+        self._told_ahead: dict[Draft, str] = {}
+        """Replies that this connection was told whole, while the user was still hearing them."""
         self.take_over_old_turns()
         if given := self._history.given:
             # So that a store can bring it back: it is part of no turn of this session.
@@ -73,7 +75,18 @@ class ModelContext:
         else:
             lines = [] if first is None else self._told_from(first, known)
         checkpoints.opening(first if lines else None)
-        return token, lines
+        return token, self._marked_if_playing(lines)
+
+    def correct_cut_replies(self) -> None:
+        """Queued sound outlives its connection, and can be cut after the next has been told it."""
+        for turn, told in [*self._told_ahead.items()]:
+            heard = self._turns.record(turn, once_played=True).played_text
+            if heard.startswith(told):
+                settled = turn.completed_at is not None
+            else:
+                settled = self._pending.correct(told, heard)
+            if settled:
+                del self._told_ahead[turn]
 
     @property
     def is_in_step(self) -> bool:
@@ -241,6 +254,15 @@ class ModelContext:
             message = "The history did not fit the new connection, so parts were left out."
             self._report.problem("context_trimmed", message)
         return lines
+
+    def _marked_if_playing(self, lines: list[Line]) -> list[Line]:
+        self._told_ahead = {}
+        for turn in self._turns.open:
+            told = self._turns.record(turn, once_played=True).played_text
+            if told != self._turns.record(turn).played_text and Line("model", told) in lines:
+                self._told_ahead[turn] = told
+        playing = [Line("model", told) for told in self._told_ahead.values()]
+        return [line._replace(playing=True) if line in playing else line for line in lines]
 
     def _keep_note(self, text: str, about_turn: int | None = None) -> None:
         added = self._history.add_note(self._turns.next_id, text, about_turn)

@@ -56,6 +56,12 @@ class PendingContext:
             self._doubt(Plan, plan, before_turn)
         return updated
 
+    def correct(self, told: str, heard: str) -> bool:
+        """Say whether there was a connection to tell. A later one is seeded with what was heard."""
+        if wire := self._link.wire:
+            wire.correct(told, heard)
+        return wire is not None
+
     def forget_update(self) -> None:
         self._drop(Plan)
 

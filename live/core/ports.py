@@ -42,6 +42,8 @@ class Line(NamedTuple):
     """The call that the text describes, for a provider that can tell it as a call."""
     speech_of: int | None = None
     """With no text: a turn whose speech was never transcribed, for a provider that has kept it."""
+    playing: bool = False
+    """A reply that the user is still hearing, so that `Wire.correct` may follow."""
 
 
 class Opening(NamedTuple):
@@ -95,6 +97,9 @@ class Wire(Protocol):
     # What draws no reply.
 
     def tell(self, note: Sequence[Line] | Image) -> None: ...
+    def correct(self, told: str, heard: str) -> None:
+        """A line that was `playing` has been cut. Only what was heard should stay."""
+
     def update(self, plan: Plan) -> bool:
         """Change the settings. False means that it takes a new connection."""
         ...

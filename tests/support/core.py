@@ -116,6 +116,9 @@ class FakeWire:
     def forget(self, reply):
         self.sent.append(("forget", reply))
 
+    def correct(self, told, heard):
+        self.sent.append(("correct", told, heard))
+
     def transcribed(self, turn):
         pass
 

@@ -99,6 +99,9 @@ class GeminiWire:
     def tell(self, note: Sequence[Line] | Image) -> None:
         self._send(encode.video(note) if isinstance(note, Image) else encode.history(note))
 
+    def correct(self, told: str, heard: str) -> None:
+        """Nothing changes the service's history."""
+
     def update(self, plan: Plan) -> bool:
         setup: Setup = replace(plan.setup, detection=self._setup.detection)
         if possible := self._setup.can_become(setup):

@@ -49,6 +49,8 @@ class Items:
         self._places: dict[Hashable, _Place] = {}
         self._doubtful_images: deque[str] = deque(maxlen=100)
         """No response has shown that the model takes them."""
+        self._playing: dict[str, str] = {}
+        """The item of each retold reply that may yet be cut, by its text."""
         self._calls: dict[int, None] = {}
         self._unanswered: dict[str, None] = {}
 
@@ -69,8 +71,18 @@ class Items:
                 self._retell_speech(untranscribed.at_24_khz(line.speech_of))
             elif line.call and (response := _response_in(line, line.call)):
                 self._retell_call(line.call, response)
+            elif line.playing and len(line.text) <= LONGEST_TEXT:
+                self._playing[line.text] = id = self._new_id("item")
+                self._create({"id": id, **_reply(line.text)})
             else:
                 self.say(line.text, "assistant" if line.role == "model" else "user")
+
+    def correct(self, told: str, heard: str) -> None:
+        """Only audio can be truncated, so a retold reply is replaced where it stands."""
+        item = self._playing.pop(told, None)
+        if item and heard:
+            self._sender.send("conversation.item.create", item=_reply(heard), previous_item_id=item)
+        self._delete(item)
 
     # Streams.
 
@@ -178,6 +190,10 @@ class Items:
 
 def _message(part: Object, role: str = "user") -> Object:
     return {"type": "message", "role": role, "content": [part]}
+
+
+def _reply(text: str) -> Object:
+    return _message({"type": "output_text", "text": text}, "assistant")
 
 
 def _response_in(line: Line, call: ToolCall) -> Object | None:

@@ -96,6 +96,9 @@ class OpenAIWire:
         else:
             self._items.tell(note, self._untranscribed)
 
+    def correct(self, told: str, heard: str) -> None:
+        self._items.correct(told, heard)
+
     def update(self, plan: Plan) -> bool:
         self._responses.declared(plan.tools)
         return self._updates.send(plan, has_spoken=self._schedule.ever_owed)
