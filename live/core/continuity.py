@@ -114,6 +114,6 @@ class Continuity:
             self._floor.end_speech()
         self._calls.disconnected()
         self._replies.disconnected()
-        self._playout.reply_over(played=plan.ends_when_played)
+        self._playout.reply_over(played=False)
         self._context.disconnected()
         self._outbox.disconnected()
