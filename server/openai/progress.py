@@ -83,7 +83,8 @@ class OpenAIProgress:
         match message:
             case {"type": "input_audio_buffer.speech_started", "audio_start_ms": int(at_ms)}:
                 due.utterances += self.streaming  # One burst of audio can hold two utterances.
-                due.audio_ms, self.streaming = at_ms + 1, False
+                # The offset includes padding, so it lies well before the moment of detection.
+                due.audio_ms, self.streaming = max(at_ms + 1, self._tally.audio_ms), False
             case {"type": "input_audio_buffer.speech_stopped", "audio_end_ms": int(at_ms)}:
                 due.audio_ms, self.streaming, self._server_owes = at_ms, False, not self._asks
             case {"type": "response.created"}:
