@@ -15,7 +15,7 @@ from ..memory import Memory
 from ..values import Note, Turn, Window
 from .fitting import fit_both, tokens_in
 from .ports import Line
-from .retelling import describe, lines_of, note, pin, transcript_of
+from .retelling import describe, lines_of, note, pin, transcript_of, wordless_speech
 from .tokens import estimate_tokens
 
 
@@ -145,7 +145,7 @@ class History:
             ),
             *(each for each in self._older if each[0] >= first_turn),
             *((turn_id, note(text)) for turn_id, text in loose),
-            *((id, Line("user", "", speech_of=id)) for id in wordless if id in told_ids),
+            *((id, wordless_speech(id)) for id in wordless if id in told_ids),
             *((turn.id, line) for turn in told for line in lines_of(turn)),
         ]
         return (line for _, line in sorted(placed, key=lambda each: each[0]))

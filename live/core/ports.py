@@ -41,7 +41,7 @@ class Line(NamedTuple):
     call: ToolCall | None = None
     """The call that the text describes, for a provider that can tell it as a call."""
     speech_of: int | None = None
-    """With no text: a turn whose speech was never transcribed, for a provider that has kept it."""
+    """The turn whose speech the text stands in for, for a provider that has kept the sound."""
     playing: bool = False
     """A reply that the user is still hearing, so that `Wire.correct` may follow."""
 

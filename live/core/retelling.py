@@ -43,6 +43,11 @@ def note(text: str, call: ToolCall | None = None) -> Line:
     return Line("user", f"[{text}]", call)
 
 
+def wordless_speech(turn_id: int) -> Line:
+    line = note("The user said something here, of which there is no transcript.")
+    return line._replace(speech_of=turn_id)
+
+
 def pin(key: str, text: str) -> Line:
     return note(f"{key}, as of now: {text or 'no longer applies'}")
 

@@ -40,7 +40,7 @@ class GeminiWire:
         self._router = Router()
         self._calls = CallsSeen([*opening.open_calls, *opening.dismissed])
         self._stale = StaleCalls(opening.open_calls, opening.dismissed)
-        first, *self._seed = setup.frames(opening.token, [e for e in opening.history if e.text])
+        first, *self._seed = setup.frames(opening.token, opening.history)
         self._frames, self._sent = [first], 1
         self._unconfirmed = deque([(1, SEED)] if self._seed else (), maxlen=1000)
         """The index of each input's last message, with its turn's id."""

@@ -30,7 +30,6 @@ LONGEST_TEXT = 128_000
 STREAM_INTERVAL = 1.0
 
 _VIDEO = object()
-_LOST_SPEECH = note("The user said something here, of which there is no transcript.").text
 
 
 @dataclass(slots=True)
@@ -67,8 +66,8 @@ class Items:
 
     def tell(self, lines: Iterable[Line], untranscribed: Untranscribed) -> None:
         for line in lines:
-            if line.speech_of is not None:
-                self._retell_speech(untranscribed.at_24_khz(line.speech_of))
+            if line.speech_of is not None and (pcm := untranscribed.at_24_khz(line.speech_of)):
+                self._retell_speech(pcm)
             elif line.call and (response := _response_in(line, line.call)):
                 self._retell_call(line.call, response)
             elif line.playing and len(line.text) <= LONGEST_TEXT:
@@ -147,13 +146,8 @@ class Items:
         self._create({"type": "function_call", "call_id": id, **asked})
         self.close_call(id, response)
 
-    def _retell_speech(self, pcm: bytes | None) -> None:
-        if pcm:
-            self._create(
-                _message({"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)})
-            )
-        else:
-            self.say(_LOST_SPEECH)
+    def _retell_speech(self, pcm: bytes) -> None:
+        self._create(_message({"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)}))
 
     def _picture(self, image: Image) -> Object | None:
         if image.mime_type not in IMAGE_TYPES:
