@@ -132,6 +132,8 @@ class Microphone:
             case SpeechStart():
                 self._voice_heard = True
                 self._transcripts.voice_confirmed()
+                if not self._link.up and self._plans.current.speech_interrupts:
+                    self._floor.cut("speech")  # there is no server to do it
             case SpeechEnd():
                 self._transcripts.voice_ended()
                 self._sound_ended()
