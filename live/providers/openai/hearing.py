@@ -6,7 +6,7 @@ when it is made, and a turn's words are whole only once every one of its items i
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ...core import inputs
@@ -66,6 +66,10 @@ class Hearing:
             self._buffer.commit(turn)
             self._commits.append(turn)
         return commits
+
+    def retold(self, turns: Mapping[str, int]) -> None:
+        """Sound from an earlier connection, by item. Its words are no part of a new turn."""
+        self._items |= {item: _Utterance(turn) for item, turn in turns.items()}
 
     def commit_refused(self) -> None:
         if self._commits:

@@ -64,10 +64,13 @@ class Items:
         if part := self._picture(image):
             self._add_named(part)
 
-    def tell(self, lines: Iterable[Line], untranscribed: Untranscribed) -> None:
+    def tell(self, lines: Iterable[Line], untranscribed: Untranscribed) -> dict[str, int]:
+        """Return the turn of each item that is sound, since the server may transcribe it."""
+        spoken: dict[str, int] = {}
         for line in lines:
             if line.speech_of is not None and (pcm := untranscribed.at_24_khz(line.speech_of)):
-                self._retell_speech(pcm)
+                sound = {"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)}
+                spoken[self._add_named(sound)] = line.speech_of
             elif line.call and (response := _response_in(line, line.call)):
                 self._retell_call(line.call, response)
             elif line.playing and len(line.text) <= LONGEST_TEXT:
@@ -75,6 +78,7 @@ class Items:
                 self._create({"id": id, **_reply(line.text)})
             else:
                 self.say(line.text, "assistant" if line.role == "model" else "user")
+        return spoken
 
     def correct(self, told: str, heard: str) -> None:
         """Only audio can be truncated, so a retold reply is replaced where it stands."""
@@ -145,9 +149,6 @@ class Items:
         asked = {"name": alias_of(call.name), "arguments": _json(dict(call.args))}
         self._create({"type": "function_call", "call_id": id, **asked})
         self.close_call(id, response)
-
-    def _retell_speech(self, pcm: bytes) -> None:
-        self._create(_message({"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)}))
 
     def _picture(self, image: Image) -> Object | None:
         if image.mime_type not in IMAGE_TYPES:

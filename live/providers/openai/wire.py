@@ -94,7 +94,7 @@ class OpenAIWire:
         if isinstance(note, Image):
             self._items.show_frame(note)
         else:
-            self._items.tell(note, self._untranscribed)
+            self._hearing.retold(self._items.tell(note, self._untranscribed))
 
     def correct(self, told: str, heard: str) -> None:
         self._items.correct(told, heard)

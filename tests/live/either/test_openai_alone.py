@@ -46,7 +46,7 @@ async def test_speech_that_could_not_be_transcribed_is_seeded_as_sound(detection
         line.server.drop()
         await line.ask("Thanks.")
         assert dialogue(line.server.prompts[-1]) == [QUESTION, "Fine.", "Thanks."]
-        assert [turn.user_text for turn in line.turns] == ["", "Thanks."]
+        assert [turn.user_text for turn in line.turns] == [QUESTION, "Thanks."]
 
 
 @on_virtual_time
