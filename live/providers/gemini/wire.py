@@ -40,7 +40,7 @@ class GeminiWire:
         self._router = Router()
         self._calls = CallsSeen([*opening.open_calls, *opening.dismissed])
         self._stale = StaleCalls(opening.open_calls, opening.dismissed)
-        first, *self._seed = setup.frames(opening.token, [e for e in opening.history if e.text])
+        first, *self._seed = setup.frames(opening.token, opening.history)
         self._frames, self._sent = [first], 1
         self._unconfirmed = deque([(1, SEED)] if self._seed else (), maxlen=1000)
         """The index of each input's last message, with its turn's id."""
@@ -98,6 +98,9 @@ class GeminiWire:
 
     def tell(self, note: Sequence[Line] | Image) -> None:
         self._send(encode.video(note) if isinstance(note, Image) else encode.history(note))
+
+    def correct(self, told: str, heard: str) -> None:
+        """Nothing changes the service's history."""
 
     def update(self, plan: Plan) -> bool:
         setup: Setup = replace(plan.setup, detection=self._setup.detection)

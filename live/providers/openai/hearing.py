@@ -68,7 +68,7 @@ class Hearing:
         return commits
 
     def retold(self, turns: Mapping[str, int]) -> None:
-        """These items are earlier turns' sound, so their words are no new speech."""
+        """Sound from an earlier connection, by item. Its words are no part of a new turn."""
         self._items |= {item: _Utterance(turn) for item, turn in turns.items()}
 
     def commit_refused(self) -> None:

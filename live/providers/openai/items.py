@@ -30,7 +30,6 @@ LONGEST_TEXT = 128_000
 STREAM_INTERVAL = 1.0
 
 _VIDEO = object()
-_LOST_SPEECH = note("The user said something here, of which there is no transcript.").text
 
 
 @dataclass(slots=True)
@@ -49,6 +48,8 @@ class Items:
         self._places: dict[Hashable, _Place] = {}
         self._doubtful_images: deque[str] = deque(maxlen=100)
         """No response has shown that the model takes them."""
+        self._playing: dict[str, str] = {}
+        """The item of each retold reply that may yet be cut, by its text."""
         self._calls: dict[int, None] = {}
         self._unanswered: dict[str, None] = {}
 
@@ -64,17 +65,27 @@ class Items:
             self._add_named(part)
 
     def tell(self, lines: Iterable[Line], untranscribed: Untranscribed) -> dict[str, int]:
-        """Return the turn of each item that was told as sound, which may yet be transcribed."""
+        """Return the turn of each item that is sound, since the server may transcribe it."""
         spoken: dict[str, int] = {}
         for line in lines:
-            if line.speech_of is not None:
-                if item := self._retell_speech(untranscribed.at_24_khz(line.speech_of)):
-                    spoken[item] = line.speech_of
+            if line.speech_of is not None and (pcm := untranscribed.at_24_khz(line.speech_of)):
+                sound = {"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)}
+                spoken[self._add_named(sound)] = line.speech_of
             elif line.call and (response := _response_in(line, line.call)):
                 self._retell_call(line.call, response)
+            elif line.playing and len(line.text) <= LONGEST_TEXT:
+                self._playing[line.text] = id = self._new_id("item")
+                self._create({"id": id, **_reply(line.text)})
             else:
                 self.say(line.text, "assistant" if line.role == "model" else "user")
         return spoken
+
+    def correct(self, told: str, heard: str) -> None:
+        """Only audio can be truncated, so a retold reply is replaced where it stands."""
+        item = self._playing.pop(told, None)
+        if item and heard:
+            self._sender.send("conversation.item.create", item=_reply(heard), previous_item_id=item)
+        self._delete(item)
 
     # Streams.
 
@@ -139,12 +150,6 @@ class Items:
         self._create({"type": "function_call", "call_id": id, **asked})
         self.close_call(id, response)
 
-    def _retell_speech(self, pcm: bytes | None) -> str | None:
-        if not pcm:
-            self.say(_LOST_SPEECH)
-            return None
-        return self._add_named({"type": "input_audio", "audio": pybase64.b64encode_as_string(pcm)})
-
     def _picture(self, image: Image) -> Object | None:
         if image.mime_type not in IMAGE_TYPES:
             message = f"OpenAI Realtime takes JPEG and PNG, so an {image.mime_type} was left out."
@@ -180,6 +185,10 @@ class Items:
 
 def _message(part: Object, role: str = "user") -> Object:
     return {"type": "message", "role": role, "content": [part]}
+
+
+def _reply(text: str) -> Object:
+    return _message({"type": "output_text", "text": text}, "assistant")
 
 
 def _response_in(line: Line, call: ToolCall) -> Object | None:
