@@ -252,7 +252,12 @@ class ModelContext:
     def _told_from(self, first_turn: int, known: list[Turn]) -> list[Line]:
         room = self._plans.current.room
         budget = min(room, self._seed_limit or room)
-        wordless = {turn.id for turn in self._turns.untranscribed}
+        # In place of the sound there is only a note, which is worth it for an answer to nothing.
+        wordless = {
+            turn.id
+            for turn in self._turns.untranscribed
+            if self._plans.current.retells_sound or (turn.answered and not turn.shown)
+        }
         lines, trimmed = self._history.told_from(first_turn, known, budget, wordless)
         if trimmed:
             message = "The history did not fit the new connection, so parts were left out."

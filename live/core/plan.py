@@ -83,6 +83,8 @@ class Plan:
     """The server holds a reply's end back for as long as its audio takes."""
     transcribes_late: bool = False
     """No words of an utterance come before its end."""
+    retells_sound: bool = False
+    """Speech that lacks words can go into a seed as sound."""
     takes_tool_images: bool = True
     image_types: tuple[str, ...] = ("image/jpeg", "image/png", "image/webp")
     renewable: bool = False

@@ -67,6 +67,7 @@ class OpenAI:
             speaks=setup.speaks,
             replies_on_request=True,
             ends_when_played=False,
+            retells_sound=True,
             takes_tool_images=profile.tool_images,
             image_types=IMAGE_TYPES,
             renewable=callable(endpoint.token),

@@ -129,8 +129,7 @@ def test_a_turn_that_was_talked_over_is_in_the_seed_though_it_is_still_open():
     bench.drop()
     bench.connect()
     assert bench.turns == []
-    assert bench.wire.opening.history[0].speech_of == 1
-    assert told(bench.wire)[1:] == ["I am Ada.", "Who am I?", "Ada."]
+    assert told(bench.wire) == ["I am Ada.", "Who am I?", "Ada."]
 
 
 def test_an_update_does_not_wait_for_speech_that_waits_for_the_input_behind_it():
