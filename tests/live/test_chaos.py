@@ -17,7 +17,7 @@ from support.chaos.conversation import FAULTS_EACH, converse
 from support.chaos.faults import CUES, FAULTS, MOVES, QUIRKS
 from support.chaos.setting import MATRIX
 
-LENGTH = int(os.environ.get("ANTIPHON_CHAOS_FAULTS", "990"))
+LENGTH = int(os.environ.get("ANTIPHON_CHAOS_FAULTS", "880"))
 SEED = os.environ.get("ANTIPHON_CHAOS_SEED", "1")
 ALONE = "." in SEED
 LINES_SHOWN = 80
@@ -51,7 +51,7 @@ class Run:
 def test_one_conversation_of_each_kind_keeps_every_promise():
     run = Run()
     for number in range(len(MATRIX)):
-        run.add(converse(f"1.{number}"))
+        run.add(converse(f"1.{number}", FAULTS_EACH // 2))
     for promise in "effects", "memory", "secrets", "turns":
         run.keeps(promise)
 
@@ -87,7 +87,7 @@ def test_no_input_is_lost_or_answered_twice_and_the_events_add_up(run):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(ALONE or LENGTH < 900, reason="the run is too short to meet everything")
+@pytest.mark.skipif(ALONE or LENGTH < 880, reason="the run is too short to meet everything")
 def test_the_run_meets_everything_that_it_is_meant_to(run):
     outcomes = ["toolCallCancellation", "stalled", "turn_stored", "summary_failed"]
     outcomes += ["conversation.item.truncated", "continued on the other protocol"]

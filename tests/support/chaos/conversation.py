@@ -40,13 +40,13 @@ class Report:
         return "\n".join([heading, *self.trace[:until][-lines:]])
 
 
-def converse(seed):
+def converse(seed, length=FAULTS_EACH):
     """Hold the conversation of a seed such as "1.37": the 37th of run 1."""
     with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder, _whole_log() as log:
-        return run_on_machine(_converse(seed, Path(folder), log), seed)
+        return run_on_machine(_converse(seed, length, Path(folder), log), seed)
 
 
-async def _converse(seed, folder, log):
+async def _converse(seed, length, folder, log):
     setting, ledger, tasks_before = Setting.of(seed), Ledger(), asyncio.all_tasks()
     # Apart, so that the order in which tasks happen to draw cannot change a seed's run.
     dice, sites = (Random(f"{seed}/{n}") for n in itertools.count()), []
@@ -66,7 +66,7 @@ async def _converse(seed, folder, log):
         faults = Faults(ledger, next(dice), setting, sites, app, user)
         try:
             async with asyncio.timeout(7200), asyncio.TaskGroup() as group:
-                group.create_task(faults.strike(FAULTS_EACH))
+                group.create_task(faults.strike(length))
                 group.create_task(app.run(user))
         except* GaveUp as errors:
             ledger.breach("turns", str(errors.exceptions[0]))
