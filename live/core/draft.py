@@ -81,6 +81,12 @@ class Draft:
     def awaits_transcript(self) -> bool:
         return self.transcribed < max(self.utterances, self.maybe_spoken)
 
+    @property
+    def is_blank(self) -> bool:
+        """It was begun for a reply that nobody asked for, and nothing has come of that."""
+        used = self.utterances or self.shown or self.answered or self.timing.speech_ended
+        return self.maybe_spoken and self.completed_at is None and not used
+
     def typed(self, text: str) -> None:
         self.user_text = text
 

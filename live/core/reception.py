@@ -196,6 +196,8 @@ class Reception:
             if not more_is_owed:
                 self._replies.expect(turn, optional=end.how != "continues")
             turn.reopen()
+        elif end.how == "done" and turn.is_blank and not more_is_owed:
+            self._turns.withdraw(turn)  # the server took a noise for speech, and had no answer
         else:
             (turn.reopen if more_is_owed else turn.close)()
             self._judge(turn, reply, end)
