@@ -10,7 +10,6 @@ from antiphon.server import Call
 from support.clock import on_virtual_time
 from support.either import (
     DETECTIONS,
-    OBJECTION,
     STORY,
     Hotel,
     after,
@@ -45,7 +44,7 @@ def renewal(protocol):
 
 
 async def begin_the_story(line, *steps):
-    line.server.hear(OBJECTION)
+    line.server.hear("Stop!")
     line.server.say(*steps or [STORY])
     await line.session.send_text("Tell a story.")
     await asyncio.sleep(2)
@@ -60,12 +59,12 @@ async def test_speech_cuts_the_reply_where_it_was_heard(protocol, detection, gen
     async with calling(protocol, agent, audio=audio, problems=renewal(protocol)) as line:
         line.server.misbehave("late_deltas")
         await begin_the_story(line, STORY, *[after(60)] * generating)
-        await line.speak("interruption")
+        await line.speak("stop")
         await line.settle(0)
         story, answer = line.turns
         assert story.interrupted and story.text.startswith(STORY)
         assert 7 <= len(story.played_text.split()) <= 10
-        assert (answer.user_text, answer.played_text) == (OBJECTION, "Fine.")
+        assert (answer.user_text, answer.played_text) == ("Stop!", "Fine.")
         assert [(e.turn_id, e.cause) for e in line.of("interrupted")] == [(1, "speech")]
         assert len(line.server.prompts) == 2
         await check_that_the_model_knows_what_was_played(line, protocol)

@@ -71,12 +71,12 @@ async def test_an_unanswered_question_is_answered_once_within_seconds(protocol, 
 @on_virtual_time
 async def test_a_reply_plays_on_through_the_move_and_is_remembered_as_heard(protocol):
     async with calling_with_a_spare(protocol, audio=speaker()) as line:
-        line.server.say(f"{STORY}.", after(0.1), line.kill)
+        line.server.say(story := f"{STORY[:79]}.", after(0.1), line.kill)
         turn = await line.ask("Tell a story.")
-        assert (turn.played_text, turn.outcome) == (f"{STORY}.", "incomplete")
+        assert (turn.played_text, turn.outcome) == (story, "incomplete")
         assert (line.session.underruns, line.spare.prompts) == (0, [])
         await line.ask("Go on.")
-        assert spare_knows(line).splitlines() == ["Tell a story.", f"{STORY}.", "Go on."]
+        assert spare_knows(line).splitlines() == ["Tell a story.", story, "Go on."]
 
 
 @pytest.mark.parametrize("detection", DETECTIONS)

@@ -46,7 +46,7 @@ async def test_a_drop_between_turns_goes_unnoticed(protocol):
 @pytest.mark.parametrize("detection", DETECTIONS)
 @on_virtual_time
 async def test_an_utterance_that_a_drop_cuts_in_two_arrives_whole(protocol, detection):
-    async with calling(protocol, Agent(turn_detection=detection), audio=speaker()) as line:
+    async with calling(protocol, Agent(turn_detection=detection)) as line:
         line.server.hear(QUESTION)
         asyncio.get_running_loop().call_later(1.2, line.server.drop)
         await line.speak()
@@ -71,7 +71,7 @@ async def test_speech_that_a_drop_left_unanswered_is_answered_once(protocol, det
 @pytest.mark.parametrize("detection", DETECTIONS)
 @on_virtual_time
 async def test_speech_whose_transcript_a_drop_took_is_still_known(protocol, detection):
-    async with calling(protocol, Agent(turn_detection=detection), audio=speaker()) as line:
+    async with calling(protocol, Agent(turn_detection=detection)) as line:
         line.server.transcribe = lambda heard: QUESTION if len(heard) > 64_000 else "Yes."
         line.server.misbehave("late_transcript")
         line.server.say("Sunny.", after(0.1), line.server.drop)

@@ -37,7 +37,7 @@ def statuses(line):
 async def test_a_spoken_tool_round_is_one_turn(protocol, detection):
     hotel = Hotel(1)
     agent = Agent(tools=[hotel.tool], turn_detection=detection)
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         line.server.hear("Book it.")
         line.server.say("One moment. ", BOOK)
         line.server.say("Booked.")
@@ -107,7 +107,7 @@ async def test_a_name_that_a_protocol_forbids_and_an_image_both_get_through(prot
 async def test_speech_during_a_call_does_not_make_it_run_twice(protocol, detection, seconds):
     hotel = Hotel(seconds, dedupe=True)
     agent = Agent(tools=[hotel.tool], turn_detection=detection)
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         line.server.hear(OBJECTION)
         line.server.say(BOOK)
         line.server.say(BOOK)
@@ -167,7 +167,7 @@ async def story_during_a_background_call(line):
 @on_virtual_time
 async def test_a_background_result_waits_for_a_pause(protocol):
     agent = Agent(tools=[Hotel(3, background=True).tool])
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         await story_during_a_background_call(line)
         assert line.exchanges[1:] == [("Tell a story.", STORY), ("", "Fine.")]
         assert "REF-1" in line.knows and line.turns[0].tool_calls[0].result == "REF-1"
@@ -176,7 +176,7 @@ async def test_a_background_result_waits_for_a_pause(protocol):
 @on_virtual_time
 async def test_an_urgent_background_result_interrupts(protocol):
     agent = Agent(tools=[Hotel(3, background=True, scheduling="interrupt").tool])
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         await story_during_a_background_call(line)
         story, news = line.turns[1:]
         assert story.interrupted and 8 <= len(story.played_text.split()) <= 12

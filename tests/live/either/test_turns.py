@@ -71,11 +71,11 @@ async def test_a_turn_lasts_until_its_reply_has_been_heard(protocol, raw):
 @pytest.mark.parametrize("detection", ["client", "server"])
 @on_virtual_time
 async def test_speech_that_goes_on_before_the_reply_joins_its_turn(protocol, detection):
-    async with calling(protocol, Agent(turn_detection=detection), audio=speaker()) as line:
+    async with calling(protocol, Agent(turn_detection=detection)) as line:
         line.server.hear("First half", "second half.")
         line.server.say(after(2), "Too early.")
-        await line.speak("question")
-        await line.speak("interruption")
+        await line.speak("yes")
+        await line.speak("stop")
         await line.settle()
         assert line.exchanges == [("First half second half.", "Fine.")]
         assert " ".join(dialogue(line.server.prompts[-1])) == "First half second half."
@@ -85,11 +85,11 @@ async def test_speech_that_goes_on_before_the_reply_joins_its_turn(protocol, det
 @pytest.mark.parametrize("quirk", ["late_transcript", "split_reply"])
 @on_virtual_time
 async def test_a_late_transcript_or_a_reply_in_pieces_changes_no_turn(protocol, detection, quirk):
-    async with calling(protocol, Agent(turn_detection=detection), audio=speaker()) as line:
+    async with calling(protocol, Agent(turn_detection=detection)) as line:
         line.server.misbehave(quirk)
         line.server.hear(QUESTION)
         line.server.say("Let me see. It is sunny.")
-        await line.speak()
+        await line.speak("yes")
         await line.settle(1)
         assert line.exchanges == [(QUESTION, "Let me see. It is sunny.")]
 
@@ -114,7 +114,7 @@ async def test_an_empty_press_draws_nothing_and_the_shortest_is_answered(protoco
 
 
 @on_virtual_time
-async def test_speech_with_no_words_is_flagged_and_the_call_goes_on(protocol):
+async def test_an_empty_reply_is_flagged_and_the_call_goes_on(protocol):
     async with calling(protocol, Agent(turn_detection="manual"), problems=["turn_empty"]) as line:
         line.server.say()
         await line.ask("Hello?")
@@ -179,7 +179,7 @@ async def test_muting_ends_the_utterance_and_nothing_more_is_heard(protocol, det
 @on_virtual_time
 async def test_with_barge_in_off_the_reply_plays_on_and_the_speech_is_answered_after(protocol):
     agent = Agent(turn_detection=ServerDetection(barge_in=False))
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         line.server.hear(OBJECTION)
         line.server.say(STORY)
         await line.session.send_text("Tell a story.")
