@@ -19,8 +19,9 @@ EFFORTS = ("minimal", "low", "medium", "high", "xhigh")
 IMAGE_TYPES = ("image/jpeg", "image/png")
 MAX_OUTPUT_TOKENS = 4096
 
-_FIRST = Profile(context_tokens=32_000)
-_REASONING = Profile(context_tokens=128_000, thinking_levels=EFFORTS)
+# The service keeps room for the longest reply: 4,096 of 32,000 tokens, and 32,000 of 128,000.
+_FIRST = Profile(context_tokens=28_000)
+_REASONING = Profile(context_tokens=96_000, thinking_levels=EFFORTS)
 # The service drops old turns without a word, so too small a window is the safer guess.
 _UNKNOWN = Profile(known=False, context_tokens=_FIRST.context_tokens)
 

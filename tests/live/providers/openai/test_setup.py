@@ -146,7 +146,7 @@ def test_azure_is_dialled_by_deployment_and_takes_its_key_in_its_own_header():
     azure = OpenAI(endpoint)
     plan = azure.plan(Agent(model="gpt-realtime-2.1"), {})
     assert azure.endpoint(plan).url.endswith("/openai/v1/realtime?model=prod")
-    assert plan.context_tokens == 128_000
+    assert plan.context_tokens == 96_000
     assert session_of(Agent(), azure)["audio"]["input"]["transcription"] == {"model": "ears"}
     assert azure.headers("k", None) == {"api-key": "k"}
     assert azure.headers(None, "t") == OPENAI.headers("t", None) == {"Authorization": "Bearer t"}
