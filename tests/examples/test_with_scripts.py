@@ -52,6 +52,7 @@ async def test_notes_persist_and_only_an_approved_deletion_of_one_goes_through(s
     assert (await call("read_notes")).result == ["Buy bread"]
 
 
+@pytest.mark.parametrize("scripted_protocol", ["gemini", "openai"])
 async def test_a_timer_persists(scripted_server):
     def call(name, **args):
         return call_in_a_new_run(scripted_server, "timers_and_notes.py", name, **args)
