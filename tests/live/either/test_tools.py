@@ -20,6 +20,7 @@ from support.either import (
     now,
     speaker,
 )
+from support.judge import install_judge, says
 
 BOOK = Call("book", {"room": 1})
 
@@ -297,3 +298,18 @@ async def test_a_result_that_comes_during_speech_talks_over_nobody(protocol, det
         (ended,) = line.of("speech_ended")
         assert all(e.at >= ended.at for e in line.of("model_audio") if e.turn_id > 1)
         assert line.exchanges[1] == (OBJECTION, "Fine.") and "REF-1" in line.knows
+
+
+@pytest.mark.parametrize(("verdict", "booked"), [("backchannel", [1]), ("command", [])])
+@on_virtual_time
+async def test_a_call_during_a_pause_waits_for_the_verdict(protocol, monkeypatch, verdict, booked):
+    install_judge(monkeypatch, says(verdict))
+    hotel = Hotel()
+    async with calling(protocol, Agent(tools=[hotel.tool])) as line:
+        line.server.say(STORY, lambda: line.until("playback_paused"), BOOK)
+        await line.session.send_text("Book it.")
+        await asyncio.sleep(1)
+        await line.speak("stop")
+        await line.settle()
+        assert (hotel.booked, statuses(line)) == (booked, ["completed" if booked else "refused"])
+        assert line.turns[-1].text.endswith("Fine.") and len(line.server.prompts) == 2
