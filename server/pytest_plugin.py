@@ -23,7 +23,7 @@ def scripted_protocol() -> "ProtocolName":
 
 @fixture
 async def scripted_server(scripted_protocol: "ProtocolName") -> AsyncGenerator["ScriptedServer"]:
-    """A running `antiphon.server.ScriptedServer` that completes turns without waiting."""
+    """A running `antiphon.server.ScriptedServer` that holds no turn back for its playback."""
     from .scripted import ScriptedServer
 
     async with ScriptedServer(real_time=False, protocol=scripted_protocol) as server:
