@@ -1,1 +1,1 @@
-"""Antiphon beside a bare socket, google-genai, LiveKit Agents and Pipecat."""
+"""Antiphon beside a bare socket and other libraries, on Gemini Live and on OpenAI Realtime."""

@@ -14,6 +14,8 @@ PEERS = {
     "genai": ["google-genai==3.12.0"],
     "livekit": ["livekit-agents==1.8.10", "livekit-plugins-google==1.8.9"],
     "pipecat": ["pipecat-ai[google]==1.15.0"],
+    "openai": ["openai[realtime]==3.76.1"],
+    "agents": ["openai-agents==0.30.0", "openai[realtime]==3.76.1"],
 }
 
 
@@ -21,9 +23,10 @@ def python(client):
     return HOME / client / "bin" / "python"
 
 
-def prepare():
+def prepare(clients):
     for peer, requirements in PEERS.items():
-        _install(peer, *requirements)
+        if peer in clients:
+            _install(peer, *requirements)
     # Afresh each time, so that a dependency that has been dropped is not counted.
     _run("uv", "venv", "--clear", "--python", sys.executable, HOME / "antiphon")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""The work that every client is given. Each function is one process, and returns its figures."""
+"""The work that every client is given. Each function starts it afresh, and returns its figures."""
 
 import asyncio
 import random
@@ -11,8 +11,7 @@ from .environments import python
 
 MESSAGES = 10_000
 TOOL_CALLS = 40
-SYNC_TOOLS = ("floor", "antiphon", "genai")
-"""LiveKit and Pipecat take async functions only."""
+ASYNC_TOOLS_ONLY = ("livekit", "pipecat")
 TURN_SECONDS = 4
 SESSIONS = 20
 LADDER = (5, 10, 20, 30, 50, 75, 100, 150, 200)
@@ -20,18 +19,30 @@ LATE = 0.1
 """Seconds that a piece may be behind its time: the depth of a usual jitter buffer."""
 
 
-async def flat_out(client):
+def _trial(client, protocol, *options, script=None):
+    return trial(client, *options, protocols=[protocol], python=python(client), script=script)
+
+
+async def flat_out(client, protocol):
     """Start-up, then tool calls, then a flood of audio in each direction."""
-    async with trial(client, "flat_out", python=python(client)) as run:
+    async with _trial(client, protocol, "flat_out") as run:
         line = await run.next_line()
         figures = {"start": line.setup_at - run.started_at}
         await asyncio.sleep(0.5)
         await _speech_cost(run, line, 100)  # to warm up
-        for tool in ["async_tool"] + ["sync_tool"] * (client in SYNC_TOOLS):
+        for tool in ["async_tool"] + ["sync_tool"] * (client not in ASYNC_TOOLS_ONLY):
             figures[tool] = median([await _tool_turn(line, tool) for _ in range(TOOL_CALLS)])
         figures["speech"] = await _speech_cost(run, line, MESSAGES)
         figures["microphone"] = await _microphone_cost(run, line, MESSAGES)
-        return figures
+    if protocol == "openai":  # where the others are given 24 kHz, and have nothing to resample
+        resamples = client == "antiphon"
+        figures["unresampled"] = await _unresampled_cost() if resamples else figures["microphone"]
+    return figures
+
+
+async def _unresampled_cost():
+    async with _trial("antiphon", "openai", "flat_out", "no_resampling") as run:
+        return await _microphone_cost(run, await run.next_line(), MESSAGES)
 
 
 async def _tool_turn(line, tool):
@@ -54,16 +65,23 @@ async def _speech_cost(run, line, messages):
 
 
 async def _microphone_cost(run, line, frames):
+    await _flood(run, line, 100)  # to warm up
     before = await run.ask()
-    await run.ask(flood=frames)
-    while round(line.microphone.seconds / FRAME_SECONDS) < frames:
-        await asyncio.sleep(0.005)
+    await _flood(run, line, frames)
     return ((await run.ask())["cpu"] - before["cpu"]) / frames
 
 
-async def real_time(client):
+async def _flood(run, line, frames):
+    # Half a frame is spared, since a resampler holds a little back.
+    enough = line.microphone.seconds + (frames - 0.5) * FRAME_SECONDS
+    await run.ask(flood=frames)
+    while line.microphone.seconds < enough:
+        await asyncio.sleep(0.005)
+
+
+async def real_time(client, protocol):
     """One session, then twenty, with the microphone and the model both streaming."""
-    async with trial(client, python=python(client), script=_turn_after_turn) as run:
+    async with _trial(client, protocol, script=_turn_after_turn) as run:
         await run.grow_to(1)
         one = await run.watch(TURN_SECONDS)
         await run.grow_to(SESSIONS)
@@ -87,10 +105,10 @@ async def _turn_after_turn(line):
         start += TURN_SECONDS
 
 
-async def capacity(client, *options):
+async def capacity(client, protocol, *options):
     """The highest step of the ladder at which no audio is late, either way, in any session."""
     held = 0
-    async with trial(client, *options, python=python(client), script=_endless_reply) as run:
+    async with _trial(client, protocol, *options, script=_endless_reply) as run:
         for sessions in LADDER:
             await run.grow_to(sessions)
             # A second look, since catching up after the new connections may spoil the first.

@@ -1,9 +1,9 @@
 """The client's process. It runs in that client's environment, so it uses the standard library only.
 
-    python -m benchmarks.rig.runner CLIENT PORT [OPTION...]
+    python -m benchmarks.rig.runner CLIENT ENDPOINTS [OPTION...]
 
-One session starts at once. Each line of standard input is a command, in JSON, and is answered
-with a line of readings.
+ENDPOINTS is a JSON list of `[protocol, port]`. One session starts at once. Each line of standard
+input is a command, in JSON, and is answered with a line of readings.
 """
 
 import asyncio
@@ -22,20 +22,23 @@ from time import monotonic
 from .flow import Flow
 
 FRAME_SECONDS = 0.02
-FRAME_BYTES = 640
-ROOM_NOISE = struct.pack("<3200h", *random.Random(1).choices(range(-200, 200), k=3200))
+MODELS = {"gemini": "gemini-3.8-live", "openai": "gpt-realtime-2.1"}
+ROOM_NOISE = struct.pack("<4800h", *random.Random(1).choices(range(-200, 200), k=4800))
 
 
 class App:
     """All that a client is given: an address, a microphone, a speaker and the body of its tools."""
 
     api_key = "dummy"
-    model = "gemini-3.8-live"
     instructions = "Be brief."
 
-    def __init__(self, port, options):
-        self.address = f"127.0.0.1:{port}"
+    def __init__(self, endpoints, options):
+        self.endpoints = [(protocol, f"127.0.0.1:{port}") for protocol, port in endpoints]
+        self.protocol, self.address = self.endpoints[0]
+        self.model = MODELS[self.protocol]
         self.options = options
+        self.moments = {}
+        """When things that only the client can see last happened, by name."""
         self.speech = Flow()
         self.underruns = lambda: 0
         """For a client that fills gaps with silence, which the speaker cannot tell from speech."""
@@ -43,16 +46,17 @@ class App:
         self._flat_out = "flat_out" in options
         self._dry_at = 0.0
 
-    async def microphone(self):
-        """16 kHz PCM16, in real time or in floods. A late reader catches up, and loses nothing."""
+    async def microphone(self, rate=16_000):
+        """PCM16, in real time or in floods. A late reader catches up, and loses nothing."""
+        size = round(2 * rate * FRAME_SECONDS)
         while self._flat_out:
             for index in range(await self.floods.get()):
-                yield _frame(index)
+                yield _frame(index, size)
                 await asyncio.sleep(0)
         start = monotonic()
         for index in range(sys.maxsize):
             await asyncio.sleep(start + (index + 1) * FRAME_SECONDS - monotonic())
-            yield _frame(index)
+            yield _frame(index, size)
 
     def play(self, pcm, rate=24_000):
         seconds = len(pcm) / (2 * rate)
@@ -77,10 +81,10 @@ class App:
         return {"done": True}
 
 
-def _frame(index):
+def _frame(index, size):
     """A new object each time, as from a socket, so that a client pays for what it keeps."""
-    start = index * FRAME_BYTES % len(ROOM_NOISE)
-    return ROOM_NOISE[start : start + FRAME_BYTES]
+    start = index * size % len(ROOM_NOISE)
+    return ROOM_NOISE[start : start + size]
 
 
 def allow_only_loopback():
@@ -117,14 +121,15 @@ def readings(apps):
         "speech": sum(app.speech.seconds for app in apps),
         "speech_lateness": max(app.speech.take_lateness() for app in apps),
         "underruns": sum(app.underruns() for app in apps),
+        "moments": apps[-1].moments,
     }
 
 
-async def obey(client, port, options):
+async def obey(client, endpoints, options):
     apps, tasks = [], []
 
     def start_session():
-        apps.append(App(port, options))
+        apps.append(App(endpoints, options))
         tasks.append(asyncio.create_task(hold_session(client, apps[-1])))
 
     start_session()
@@ -138,6 +143,12 @@ async def obey(client, port, options):
                 while len(apps) < count:
                     start_session()
                     await asyncio.sleep(0.007)  # out of step with each other, as calls are
+            case {"redial": endpoints, "options": options}:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+                apps, tasks = [], []
+                start_session()
             case {"flood": frames}:
                 apps[0].floods.put_nowait(frames)
             case {"await_speech": seconds}:
@@ -149,5 +160,6 @@ async def obey(client, port, options):
 
 if __name__ == "__main__":
     allow_only_loopback()
-    name, port, *options = sys.argv[1:]
-    asyncio.run(obey(importlib.import_module(f".clients.{name}", __package__), port, options))
+    name, endpoints, *options = sys.argv[1:]
+    client = importlib.import_module(f".clients.{name}", __package__)
+    asyncio.run(obey(client, json.loads(endpoints), options))

@@ -1,95 +1,56 @@
-"""The server's end of one connection. It costs little, so that it is never what is measured."""
+"""A TLS server of one protocol, on loopback, which makes a `Line` of each connection."""
 
 import asyncio
-import itertools
-import math
-import struct
-from time import monotonic
+import contextlib
 
-import orjson
-import pybase64
+from websockets.asyncio.server import serve
+from websockets.exceptions import ConnectionClosed
 
-from .flow import Flow
+from .gemini_line import GeminiLine
+from .openai_line import OpenAILine
 
-CHUNK_SECONDS = 0.04
-LEAD_SECONDS = 0.2
-"""The service speaks faster than real time, so a paced reply keeps this far ahead."""
-
-_HUM = struct.pack("<960h", *(int(6000 * math.sin(i * math.tau / 120)) for i in range(960)))
-_BLOB = {"mimeType": "audio/pcm;rate=24000", "data": pybase64.b64encode_as_string(_HUM)}
-_CHUNK = orjson.dumps({"serverContent": {"modelTurn": {"parts": [{"inlineData": _BLOB}]}}})
-_USAGE = {"promptTokenCount": 10, "responseTokenCount": 10, "totalTokenCount": 20}
-_ids = itertools.count()
+LINES = {"gemini": GeminiLine, "openai": OpenAILine}
 
 
-class Line:
-    def __init__(self, socket, setup):
-        self.setup_at = monotonic()
-        self.resumption = _field(setup, "sessionResumption", "session_resumption")
-        self.microphone = Flow()
-        self.first_heard = asyncio.get_running_loop().create_future()
-        self.spoken = 0.0
-        self._socket = socket
-        self._answers = asyncio.Queue()
+class Server:
+    def __init__(self, protocol, tls, script, setup_delay):
+        self.lines = []
+        self._protocol, self._tls = protocol, tls
+        self._script, self._setup_delay = script, setup_delay
+        self._new_lines = asyncio.Queue()
+        self._scripts = []
 
-    async def listen(self):
-        async for frame in self._socket:
-            arrived, message = monotonic(), orjson.loads(frame)
-            realtime = _field(message, "realtimeInput", "realtime_input")
-            if realtime and "audio" in realtime:
-                self.microphone.add(len(realtime["audio"]["data"].rstrip("=")) * 3 // 4 / 32_000)
-                if not self.first_heard.done():
-                    self.first_heard.set_result(arrived)
-            elif response := _field(message, "toolResponse", "tool_response"):
-                for answer in _field(response, "functionResponses", "function_responses"):
-                    self._answers.put_nowait((arrived, answer))
+    async def __aenter__(self):
+        settings = {"ssl": self._tls, "compression": None, "ping_interval": None}
+        self._listener = await serve(self._accept, "127.0.0.1", 0, close_timeout=1, **settings)
+        self.endpoint = [self._protocol, self._listener.sockets[0].getsockname()[1]]
+        return self
 
-    async def send(self, **message):
-        await self._socket.send(orjson.dumps(message))
+    async def __aexit__(self, *_):
+        for script in self._scripts:
+            script.cancel()
+        self._listener.close()
+        await self._listener.wait_closed()
 
-    async def hear(self):
-        await self.send(serverContent={"inputTranscription": {"text": "Tell me more."}})
+    async def next_line(self):
+        return await self._new_lines.get()
 
-    async def pour(self, chunks):
-        """Audio alone, as fast as the client takes it."""
-        for _ in range(chunks):
-            await self._socket.send(_CHUNK)
-        self.spoken += chunks * CHUNK_SECONDS
+    def kill(self):
+        """As when its process dies: connections are cut, and new ones are refused."""
+        self._listener.server.close()
+        for line in self.lines:
+            line.drop()
 
-    async def speak(self, seconds, start=None):
-        """Audio and its transcript, paced for a reply that is to be heard from `start`."""
-        start = start or monotonic()
-        for index in range(round(seconds / CHUNK_SECONDS)):
-            await asyncio.sleep(start + index * CHUNK_SECONDS - LEAD_SECONDS - monotonic())
-            await self.pour(1)
-            if index % 10 == 0:
-                await self.send(serverContent={"outputTranscription": {"text": "Some words. "}})
+    async def _accept(self, socket):
+        with contextlib.suppress(ConnectionClosed):
+            line = LINES[self._protocol](socket)
+            await line.set_up(self._setup_delay)
+            self.lines.append(line)
+            self._new_lines.put_nowait(line)
+            if self._script:
+                self._scripts.append(asyncio.create_task(self._follow_script(line)))
+            await line.listen()
 
-    async def end_turn(self):
-        await self.send(serverContent={"generationComplete": True})
-        await self.send(serverContent={"turnComplete": True}, usageMetadata=_USAGE)
-        if self.resumption is not None:
-            update = {"newHandle": f"handle-{next(_ids)}", "resumable": True}
-            await self.send(sessionResumptionUpdate=update)
-
-    async def call(self, tool, seconds=0.0, busy=False):
-        """Seconds until the tool's result is back."""
-        call = {
-            "id": f"call-{next(_ids)}",
-            "name": tool,
-            "args": {"seconds": seconds, "busy": busy},
-        }
-        start = monotonic()
-        await self.send(toolCall={"functionCalls": [call]})
-        arrived, answer = await self._answers.get()
-        if answer["id"] != call["id"] or "done" not in str(answer["response"]):
-            raise RuntimeError(f"{call} was answered with {answer}.")
-        return arrived - start
-
-    def drop(self):
-        self._socket.transport.abort()
-
-
-def _field(message, camel, snake):
-    """Google's SDK writes some names in snake case, which the service takes too."""
-    return message.get(camel, message.get(snake))
+    async def _follow_script(self, line):
+        with contextlib.suppress(ConnectionClosed):
+            await self._script(line)

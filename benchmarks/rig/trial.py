@@ -1,4 +1,4 @@
-"""Starts the server and one client's process, and takes readings from both. Linux only."""
+"""Starts the servers and one client's process, and takes readings from both ends. Linux only."""
 
 import asyncio
 import contextlib
@@ -12,10 +12,8 @@ from time import monotonic
 
 import orjson
 import trustme
-from websockets.asyncio.server import serve
-from websockets.exceptions import ConnectionClosed
 
-from .server import Line
+from .server import Server
 
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 300
@@ -28,6 +26,7 @@ _ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_OFFLINE": "1",
     "LOGURU_LEVEL": "INFO",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "ORT_DISABLE_TELEMETRY": "1",
     "OTEL_SDK_DISABLED": "true",
 }
@@ -48,16 +47,10 @@ class Window:
 
 
 class Trial:
-    def __init__(self, tasks, script, setup_delay):
-        self.lines = []
+    def __init__(self, servers):
+        self.servers = servers
+        self.lines, self.next_line = servers[0].lines, servers[0].next_line
         self.process = self.started_at = None
-        self._tasks = tasks
-        self._script = script
-        self._setup_delay = setup_delay
-        self._new_lines = asyncio.Queue()
-
-    async def next_line(self):
-        return await self._new_lines.get()
 
     async def ask(self, **command):
         self.process.stdin.write(orjson.dumps(command) + b"\n")
@@ -82,61 +75,50 @@ class Trial:
             underruns=after["underruns"] - before["underruns"],
         )
 
-    async def accept(self, socket):
-        with contextlib.suppress(ConnectionClosed):
-            line = Line(socket, orjson.loads(await socket.recv())["setup"])
-            await asyncio.sleep(self._setup_delay)
-            await line.send(setupComplete={})
-            self.lines.append(line)
-            self._new_lines.put_nowait(line)
-            if self._script:
-                self._tasks.append(asyncio.create_task(self._follow_script(line)))
-            await line.listen()
-
-    async def _follow_script(self, line):
-        with contextlib.suppress(ConnectionClosed):
-            await self._script(line)
-
     def _microphones(self):
         flows = [line.microphone for line in self.lines]
         return sum(flow.seconds for flow in flows), max(flow.take_lateness() for flow in flows)
 
 
 @contextlib.asynccontextmanager
-async def trial(client, *options, python=sys.executable, script=None, setup_delay=0.0):
-    """Run `clients/<client>.py`. `script(line)` is the server's part on every connection."""
+async def trial(
+    client, *options, protocols=("gemini",), python=sys.executable, script=None, setup_delay=0.0
+):
+    """Run `clients/<client>.py` against a server for each protocol; the later ones are fallbacks.
+
+    `script(line)` is the server's part on every connection.
+    """
     os.sched_setaffinity(0, _CORES[:1])
-    tasks = []
-    run = Trial(tasks, script, setup_delay)
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as log:
+    async with contextlib.AsyncExitStack() as stack:
+        home = stack.enter_context(tempfile.TemporaryDirectory())
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         tls, trusted = _certificate(Path(home))
-        settings = {"ssl": tls, "compression": None, "ping_interval": None, "close_timeout": 1}
-        async with serve(run.accept, "127.0.0.1", 0, **settings) as server:
-            port = server.sockets[0].getsockname()[1]
-            run.started_at = monotonic()
-            run.process = process = await asyncio.create_subprocess_exec(
-                *(python, "-m", f"{__package__}.runner", client, str(port), *options),
-                env=_ENVIRONMENT | {"HOME": home, "TMPDIR": home, "SSL_CERT_FILE": trusted},
-                cwd=home,
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=log,
-            )
-            os.sched_setaffinity(process.pid, _CORES[-1:])
-            try:
-                async with asyncio.timeout(TIMEOUT) as deadline:
-                    tasks.append(asyncio.create_task(_expire_on_exit(process, deadline)))
-                    yield run
-            except Exception as error:
-                log.seek(0)
-                error.add_note(f"{client} {' '.join(options)} wrote:\n{log.read()[-3000:]}")
-                raise
-            finally:
-                for task in tasks:
-                    task.cancel()
-                if process.returncode is None:
-                    process.kill()
-                await process.wait()
+        servers = [Server(protocol, tls, script, setup_delay) for protocol in protocols]
+        run = Trial([await stack.enter_async_context(server) for server in servers])
+        endpoints = orjson.dumps([server.endpoint for server in servers])
+        run.started_at = monotonic()
+        run.process = process = await asyncio.create_subprocess_exec(
+            *(python, "-m", f"{__package__}.runner", client, endpoints, *options),
+            env=_ENVIRONMENT | {"HOME": home, "TMPDIR": home, "SSL_CERT_FILE": trusted},
+            cwd=home,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=log,
+        )
+        os.sched_setaffinity(process.pid, _CORES[-1:])
+        try:
+            async with asyncio.timeout(TIMEOUT) as deadline:
+                watching = asyncio.create_task(_expire_on_exit(process, deadline))
+                yield run
+        except Exception as error:
+            log.seek(0)
+            error.add_note(f"{client} {' '.join(options)} wrote:\n{log.read()[-3000:]}")
+            raise
+        finally:
+            watching.cancel()
+            if process.returncode is None:
+                process.kill()
+            await process.wait()
 
 
 async def _expire_on_exit(process, deadline):

@@ -1,8 +1,13 @@
-"""A raw session. With `vad`, a `StreamAudio`, which with `echo` also cancels echo."""
+"""A raw session. With `vad`, a `StreamAudio`, which with `echo` also cancels echo.
+
+With `no_retries` it moves to a fallback at the first drop. With `no_resampling` the microphone is
+padded to its length at 24 kHz, where it would be resampled.
+"""
 
 import asyncio
+from time import monotonic
 
-from antiphon.live import Agent, Endpoint, connect
+from antiphon.live import Agent, Endpoint, Recovery, connect
 
 
 async def run(app):
@@ -14,15 +19,34 @@ async def run(app):
         """Do some work."""
         return app.work(seconds, busy)
 
+    if "no_resampling" in app.options:
+        pad_for_resampling()
     agent = Agent(
-        app.instructions, model=app.model, tools=[async_tool, sync_tool], turn_detection="server"
+        app.instructions,
+        model=app.model,
+        tools=[async_tool, sync_tool],
+        turn_detection="server",
+        recovery=Recovery(attempts=0) if "no_retries" in app.options else Recovery(),
     )
-    endpoint = Endpoint(f"wss://{app.address}", app.api_key)
-    await (with_audio if "vad" in app.options else raw)(app, agent, endpoint)
+    endpoints = [
+        Endpoint(f"wss://{address}", app.api_key, protocol=protocol)
+        for protocol, address in app.endpoints
+    ]
+    await (with_audio if "vad" in app.options else raw)(app, agent, *endpoints)
 
 
-async def raw(app, agent, endpoint):
-    async with connect(agent, endpoint) as session:
+def pad_for_resampling():
+    from unittest.mock import patch
+
+    # `patch` raises if the method has moved, where an assignment would do nothing.
+    method = "antiphon.live.providers.openai.upsample.Upsampler.__call__"
+    patch(method, lambda self, pcm: pcm + pcm[: len(pcm) // 2]).start()
+
+
+async def raw(app, agent, endpoint, *fallbacks):
+    app.moments["dialled"] = monotonic()
+    async with connect(agent, endpoint, fallbacks=fallbacks) as session:
+        app.moments["active"] = monotonic()
 
         async def send():
             async for pcm in app.microphone():
@@ -34,6 +58,8 @@ async def raw(app, agent, endpoint):
                     app.play(event.pcm)
                 elif event.type == "interrupted":
                     app.clear()
+                elif event.type == "reconnected":
+                    app.moments["active"] = monotonic()
 
         await asyncio.gather(send(), receive())
 
