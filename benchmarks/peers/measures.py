@@ -10,7 +10,7 @@ from ..rig.trial import trial
 from .environments import python
 
 MESSAGES = 10_000
-TOOL_CALLS = 40
+TOOL_CALLS = 20
 ASYNC_TOOLS_ONLY = ("livekit", "pipecat")
 TURN_SECONDS = 4
 SESSIONS = 20

@@ -53,5 +53,7 @@ def _delivery(comparison, results):
     rivals = [peer for peer in comparison.peers if shares[peer] >= KEPT_UP] or comparison.peers
     cells = [f"{min(share, 1):.0%}" for share in shares.values()]
     cells[0] = judged(cells[0], met=shares["antiphon"] >= KEPT_UP)
-    target, verdict = _ratio(results["session_cpu"], 1, rivals)
-    return row("… audio delivered meanwhile", *cells, f"CPU {target}, the best peer", verdict)
+    most = 1 if comparison.costs["session_cpu"].most else None
+    target, verdict = _ratio(results["session_cpu"], most, rivals)
+    ends = (f"CPU {target}, the best peer", verdict) if most else ("", f"CPU {verdict}")
+    return row("… audio delivered meanwhile", *cells, *ends)

@@ -29,7 +29,8 @@ ROOM_NOISE = struct.pack("<4800h", *random.Random(1).choices(range(-200, 200), k
 class App:
     """All that a client is given: an address, a microphone, a speaker and the body of its tools."""
 
-    api_key = "dummy"
+    api_key = "a-dummy-key-as-long-as-a-real-one-00000"
+    """Antiphon searches every frame for a key, but not for one that is as short as a word."""
     instructions = "Be brief."
 
     def __init__(self, endpoints, options):
