@@ -28,7 +28,7 @@ lint: .venv/with-everything
 	$(BIN)/pyright
 
 bench: .venv/with-everything
-	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.peers $(if $(PROTOCOL),--protocol $(PROTOCOL))
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Antiphon needs Python 3.11 or later. Try: make PYTHON=python3.11")'
