@@ -28,7 +28,7 @@ class Redactor:
 
     def frame(self, frame: bytes) -> bytes:
         """Audio is stepped over: it is most of the bytes, and a match in it would be chance."""
-        if not self._in_frames:
+        if not self._in_frames or not self._may_hold_a_secret(frame):
             return frame
         spans: list[tuple[int, int]] = []
         start = 0
@@ -43,6 +43,11 @@ class Redactor:
             if (hidden := _hidden(words, self._in_frames)) is not words:
                 frame = frame[:start] + hidden + frame[end:]
         return frame
+
+    def _may_hold_a_secret(self, frame: bytes) -> bool:
+        """With nothing escaped, a secret has one spelling, which is quick to look for."""
+        escapes = ord("%") in frame or ord("\\") in frame
+        return escapes or any(map(frame.__contains__, self._in_frames))
 
 
 def _could_be_said(secret: str) -> bool:
