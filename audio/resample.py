@@ -16,6 +16,7 @@ _HALF_WIDTH = 24  # in samples of the lower rate
 _CUTOFF = 0.91  # of the lower rate's Nyquist frequency
 _KAISER_BETA = 7.0
 _TILE = 32
+_LARGEST_BLOCK = 1024  # a plan grows with its block, is slow to make, and is kept
 
 
 class Resampler:
@@ -30,6 +31,9 @@ class Resampler:
     def __call__(self, block: Samples) -> Samples:
         if self._up == self._down or not len(block):
             return block
+        if len(block) > (step := self._down * max(1, _LARGEST_BLOCK // self._down)):
+            pieces = (block[at : at + step] for at in range(0, len(block), step))
+            return np.concatenate([*map(self, pieces)])
         count, windows, weights = _plan(self._up, self._down, self._offset, len(block))
         self._offset += count * self._down - len(block) * self._up
         sound = np.concatenate((self._history, block))

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -60,3 +61,14 @@ def test_resampling_does_not_depend_on_the_blocks(rates, cuts):
 def test_importing_audio_loads_no_native_sound_library():
     code = "import antiphon.audio, sys; print({'sounddevice', 'soundfile'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_backlog_is_resampled_as_its_blocks_would_be_and_leaves_nothing_large_behind():
+    sound = np.random.default_rng(1).normal(0, 0.1, 160_000).astype(np.float32)
+    steady = Resampler(16_000, 24_000)
+    expected = np.concatenate([steady(block) for block in np.split(sound, 500)])
+    tracemalloc.start()
+    whole = Resampler(16_000, 24_000)(sound)
+    kept = tracemalloc.get_traced_memory()[0] - whole.nbytes
+    tracemalloc.stop()
+    assert np.allclose(whole, expected, atol=1e-6) and kept < 2**21
