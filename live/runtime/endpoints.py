@@ -25,6 +25,8 @@ class Endpoints:
         self._fallbacks = fallbacks
         self._endpoints = [first, *(fallback.endpoint for fallback in fallbacks)]
         self._providers = [provider_for(endpoint) for endpoint in self._endpoints]
+        for provider in self._providers[1:]:
+            provider.preload()
         self._problem = problem
         self._reported: set[str] = set()
 

@@ -45,6 +45,9 @@ class Provider(Protocol):
         """Each field of the agent that `plan` would refuse, with why. `tools` means search."""
         ...
 
+    def preload(self) -> None:
+        """Import now whatever it would import in mid-call."""
+
     def wire(self, opening: Opening, clock: Clock) -> Wire: ...
     def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest: ...
 

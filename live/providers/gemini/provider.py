@@ -101,6 +101,9 @@ class Gemini:
         profile = self._profile(agent)
         return dict(_objections(agent, profile)) if profile.known else {}
 
+    def preload(self) -> None:
+        """It imports nothing late."""
+
     def endpoint(self, plan: Plan) -> Endpoint:
         return self._endpoint_for(plan.setup)
 

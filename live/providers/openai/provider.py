@@ -24,7 +24,7 @@ from . import decode, failures, objections
 from .lifetime import Lifetime
 from .profiles import DEFAULT_MODEL, IMAGE_TYPES, profile_of
 from .setup import Setup, session_for
-from .speech import Untranscribed
+from .speech import Untranscribed, new_upsampler
 from .summary import SummaryRequest
 from .wire import OpenAIWire
 
@@ -82,6 +82,9 @@ class OpenAI:
         official = at_openai or endpoint.deployment is not None
         model, profile = self._model(agent), self._profile(agent)
         return objections.refusals(agent, model, profile, official=official)
+
+    def preload(self) -> None:
+        new_upsampler()
 
     def endpoint(self, plan: Plan) -> Endpoint:
         setup: Setup = plan.setup

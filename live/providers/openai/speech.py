@@ -23,7 +23,7 @@ _SLACK = INPUT_BYTES_PER_SECOND
 """So that old sound is let go once a second, and not with every block."""
 
 
-def _upsampler() -> "Upsampler":
+def new_upsampler() -> "Upsampler":
     from .upsample import Upsampler
 
     return Upsampler()
@@ -47,7 +47,7 @@ class Untranscribed:
     def at_24_khz(self, turn: int) -> bytes | None:
         if not (pcm := self._sound.get(turn)):
             return None
-        upsample = _upsampler()
+        upsample = new_upsampler()
         return (upsample(pcm) + upsample.finish()).ljust(SHORTEST_COMMIT, b"\0")
 
 
@@ -63,7 +63,7 @@ class InputBuffer:
         """Where the recent sound stands among all that this connection has been given."""
 
     def append(self, pcm: bytes) -> None:
-        upsample = self._upsample = self._upsample or _upsampler()
+        upsample = self._upsample = self._upsample or new_upsampler()
         if sound := upsample(pcm):
             self._sender.audio(sound)
             self._uncommitted += len(sound)
