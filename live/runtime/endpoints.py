@@ -27,6 +27,8 @@ class Endpoints:
         self._providers: list[Provider] = []
         for endpoint in self._endpoints:
             self._providers.append(provider_for(endpoint, self._providers))
+        for provider in self._providers[1:]:
+            provider.preload()
         self._problem = problem
         self._reported: set[str] = set()
 

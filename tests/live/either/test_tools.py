@@ -20,6 +20,7 @@ from support.either import (
     now,
     speaker,
 )
+from support.judge import install_judge, says
 
 BOOK = Call("book", {"room": 1})
 
@@ -37,7 +38,7 @@ def statuses(line):
 async def test_a_spoken_tool_round_is_one_turn(protocol, detection):
     hotel = Hotel(1)
     agent = Agent(tools=[hotel.tool], turn_detection=detection)
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         line.server.hear("Book it.")
         line.server.say("One moment. ", BOOK)
         line.server.say("Booked.")
@@ -107,7 +108,7 @@ async def test_a_name_that_a_protocol_forbids_and_an_image_both_get_through(prot
 async def test_speech_during_a_call_does_not_make_it_run_twice(protocol, detection, seconds):
     hotel = Hotel(seconds, dedupe=True)
     agent = Agent(tools=[hotel.tool], turn_detection=detection)
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         line.server.hear(OBJECTION)
         line.server.say(BOOK)
         line.server.say(BOOK)
@@ -167,7 +168,7 @@ async def story_during_a_background_call(line):
 @on_virtual_time
 async def test_a_background_result_waits_for_a_pause(protocol):
     agent = Agent(tools=[Hotel(3, background=True).tool])
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         await story_during_a_background_call(line)
         assert line.exchanges[1:] == [("Tell a story.", STORY), ("", "Fine.")]
         assert "REF-1" in line.knows and line.turns[0].tool_calls[0].result == "REF-1"
@@ -176,7 +177,7 @@ async def test_a_background_result_waits_for_a_pause(protocol):
 @on_virtual_time
 async def test_an_urgent_background_result_interrupts(protocol):
     agent = Agent(tools=[Hotel(3, background=True, scheduling="interrupt").tool])
-    async with calling(protocol, agent, audio=speaker()) as line:
+    async with calling(protocol, agent) as line:
         await story_during_a_background_call(line)
         story, news = line.turns[1:]
         assert story.interrupted and 8 <= len(story.played_text.split()) <= 12
@@ -297,3 +298,18 @@ async def test_a_result_that_comes_during_speech_talks_over_nobody(protocol, det
         (ended,) = line.of("speech_ended")
         assert all(e.at >= ended.at for e in line.of("model_audio") if e.turn_id > 1)
         assert line.exchanges[1] == (OBJECTION, "Fine.") and "REF-1" in line.knows
+
+
+@pytest.mark.parametrize(("verdict", "booked"), [("backchannel", [1]), ("command", [])])
+@on_virtual_time
+async def test_a_call_during_a_pause_waits_for_the_verdict(protocol, monkeypatch, verdict, booked):
+    install_judge(monkeypatch, says(verdict))
+    hotel = Hotel()
+    async with calling(protocol, Agent(tools=[hotel.tool])) as line:
+        line.server.say(STORY, lambda: line.until("playback_paused"), BOOK)
+        await line.session.send_text("Book it.")
+        await asyncio.sleep(1)
+        await line.speak("stop")
+        await line.settle()
+        assert (hotel.booked, statuses(line)) == (booked, ["completed" if booked else "refused"])
+        assert line.turns[-1].text.endswith("Fine.") and len(line.server.prompts) == 2
