@@ -240,10 +240,12 @@ class Conversation:
             self.settle()
 
     def take_last(self, news: Iterable[inputs.Input]) -> None:
-        """What arrived while a connection was being closed. Only a checkpoint still counts."""
+        """What arrived as a connection was being closed. Only what will not come again counts."""
         for each in news:
             if isinstance(each, inputs.Checkpoint):
                 self.checkpoints.take(each, None)
+            elif isinstance(each, inputs.UserText) and (turn := self._transcripts.add_last(each)):
+                self._compactor.transcribed(turn)
         self._continuity.save_checkpoint()
 
     def tick(self, alive_at: float | None = None) -> None:

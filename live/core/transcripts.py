@@ -80,6 +80,11 @@ class Transcripts:
         self._turns.add_transcript(turn, words.text, whole=words.whole)
         return turn
 
+    def add_last(self, words: UserText) -> Draft | None:
+        """From a closing connection. The provider has let go of the sound that these stand for."""
+        is_whole = words.turn is not None and words.whole and not words.provisional
+        return self.add(words) if is_whole else None
+
     def tick(self, now: float) -> None:
         if self._plans.current.server_detects and now > self._speech_ends_by:
             self._floor.end_speech()

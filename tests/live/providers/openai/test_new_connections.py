@@ -187,6 +187,18 @@ def test_speech_with_only_some_of_its_words_is_seeded_as_sound_too(on_a_new_conn
     assert reseeded(call) == [SOUND, "Call Ada", "Calling."]
 
 
+def test_words_that_arrive_as_the_connection_closes_are_seeded():
+    call = heard_without_words(MANUAL)
+    call.answers("Hello.")
+    call.wait(2)
+    closing, kind = call.wire, "conversation.item.input_audio_transcription.completed"
+    call.drop()
+    last = {"type": kind, "item_id": "speech", "transcript": "I am Ada."}
+    call.core.take_last(closing.receive(json.dumps(last).encode()))
+    call.connect()
+    assert call.items == [("user", "I am Ada."), ("assistant", "Hello.")]
+
+
 def reseeded(call):
     call.drop()
     call.connect()
