@@ -10,6 +10,7 @@ that has refused for good or spent its budget is out, until the outage is over.
 class Rotation:
     def __init__(self, count: int, patience: float) -> None:
         self._count, self._patience = count, patience
+        self._last_was_up = False
         self.recovered()
 
     def recovered(self) -> None:
@@ -21,10 +22,13 @@ class Rotation:
         self._has_failed = False
 
     def dialling(self, now: float) -> None:
-        self._since = now if self._since is None else self._since
+        """A connection that we left by choice has ended any wait, so the next has one anew."""
+        if self._since is None or self._last_was_up:
+            self._since, self._last_was_up = now, False
 
     def connected(self) -> None:
         """After a failure, a connection has yet to show that it works."""
+        self._last_was_up = True
         if not self._has_failed:
             self._since = None
 
@@ -35,7 +39,7 @@ class Rotation:
     def failed(self, now: float, unused_for: float) -> None:
         """Nobody waits while a connection is up and has been given no input."""
         self._since = now if self._since is None else self._since + unused_for
-        self._has_failed = True
+        self._has_failed, self._last_was_up = True, False
 
     def is_out_of_patience(self, moment: float) -> bool:
         return self._since is not None and moment >= self._since + self._patience

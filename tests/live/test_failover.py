@@ -137,6 +137,17 @@ async def test_a_drop_soon_after_a_planned_reconnect_is_only_a_drop():
 
 
 @on_virtual_time
+async def test_a_planned_reconnect_soon_after_a_drop_has_its_own_time():
+    async with two_ends() as (first, second):
+        await first.wire.drop()
+        await pause(4)
+        first.setups += [1]
+        await first.session.update(voice="Kore")
+        await pause(5)
+        assert (len(first.wires), second.wires) == (3, [])
+
+
+@on_virtual_time
 async def test_an_endpoint_that_takes_every_question_and_then_drops_is_left():
     async with two_ends() as (first, second):
         await first.type("Hello?")
