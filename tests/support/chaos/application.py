@@ -16,7 +16,7 @@ from dataclasses import replace
 from antiphon.live import Fallback, LinkError, Store, connect
 
 from . import checks
-from .ledger import markers, number_of
+from .ledger import UNRECORDED, markers, number_of
 from .tools import Tools
 
 RESULT_GRACE = 0.9
@@ -37,7 +37,7 @@ class Process:
         self.session = None
         self.ending = asyncio.Event()
         self.closing_since = None
-        self.disk_failed = False
+        self.disk_failed = self.left_a_call_unrecorded = False
         self.replying = set()
         """The ids of the open turns in which the model has spoken or called."""
         self.cut = {}
@@ -173,6 +173,7 @@ class Application:
         process = self.processes[-1]
         process.closing_since = self._ledger.now
         process.disk_failed = not self._machine.disk_is_well
+        self._note_open_call(process)
         self._ledger.abandon_open_requests()
         process.ending.set()
 
@@ -185,6 +186,7 @@ class Application:
             site.network.cut()
         self._ledger.abandon_open_requests()
         self._ledger.lose_what_is_not_durable()
+        self._note_open_call(process)
         process.alive = False
         process.ending.set()
 
@@ -216,7 +218,14 @@ class Application:
             if not process.ending.is_set():
                 self.close()
 
+    def _note_open_call(self, process):
+        turn = process.session.current_turn
+        is_open = turn and any(not call.status.finished for call in turn.tool_calls)
+        process.left_a_call_unrecorded = is_open and not self._machine.disk_is_well
+
     def _bury(self, process):
+        if process.left_a_call_unrecorded and process.site.protocol == "gemini":
+            self._ledger.unseen_calls.add(UNRECORDED)
         if process.alive and process.session:
             if process.disk_failed:
                 self._ledger.lose_what_is_not_durable()

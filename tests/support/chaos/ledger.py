@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 ENDPOINT_KEYS = {"A": "SECRET-of-endpoint-A", "B": "SECRET-of-endpoint-B"}
 TOOL_KEY = "SECRET-in-a-url"
 UNSENT = "a call that the model has made, and the server has yet to send"
+UNRECORDED = "a call that was open when its process ended, which a failing disk could not record"
 
 _MARKER = re.compile(r"\b(?:[UAJNF]\d+|[RG]\d+x\d+|P[a-z]\d+)\b")
 _UNKNOWN = re.compile(r"\bJ(\d+)\b(?:(?!\bJ\d).)*?(?:unknown|may or may not)", re.IGNORECASE)
