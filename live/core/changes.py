@@ -46,7 +46,14 @@ class Changeover:
             context.change_plan(next(unbegun, self._turns.next_id))
         if between_turns and context.fresh_start_due and begun:
             self._continuity.restart(context.fresh_start_due)
-        due, busy = self._is_due, link.up and not link.takes_input
+        self._hold_input(between_turns)
+
+    def connecting(self) -> None:
+        """Input that waited for this fresh start would, if still held, fall behind the stream."""
+        self._hold_input(self._is_due and self._is_between_turns())
+
+    def _hold_input(self, between_turns: bool) -> None:
+        due, busy = self._is_due, self._link.up and not self._link.takes_input
         self._outbox.hold(inputs=due or busy, stream=(due and between_turns) or busy)
 
     @property

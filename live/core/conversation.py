@@ -395,6 +395,7 @@ class Conversation:
         match news:
             case inputs.Ready():
                 self._failover.connected()
+                self._changes.connecting()
                 self._continuity.connected()
                 self._greet()
             case inputs.Leaving(by):

@@ -8,6 +8,7 @@ import pytest
 
 from antiphon.live import (
     DEFAULT_MODEL,
+    Agent,
     ConfigurationError,
     Endpoint,
     Fallback,
@@ -18,8 +19,8 @@ from antiphon.live import (
     Store,
     connect,
 )
-from antiphon.server import ScriptedServer
-from antiphon.tools import GoogleSearch
+from antiphon.server import Call, ScriptedServer
+from antiphon.tools import GoogleSearch, tool
 from support.clock import on_virtual_time
 from support.peer import (
     ALWAYS_ANSWERS,
@@ -112,6 +113,26 @@ async def test_speech_that_has_no_words_goes_along_as_sound():
         first.drop()
         await session.send_and_wait("What did I say?")
     assert second.prompts[0].history[0].text == "(0.5 s of speech)"
+
+
+@on_virtual_time
+async def test_a_result_goes_ahead_of_what_was_said_after_it():
+    @tool
+    async def book():
+        """Books it, as the server falls silent."""
+        first.stall()
+
+    agent = Agent(turn_detection="server", tools=[book])
+    async with (
+        ScriptedServer(Call("book", {})) as first,
+        ScriptedServer(transcribe=lambda _: "And a taxi.") as second,
+        connect(agent, first.endpoint, fallbacks=[second.endpoint]) as session,
+    ):
+        await session.send_text("Book it.")
+        await pause(1)
+        await session.send_audio(hum(0.5, 16_000) + bytes(48_000))
+        await pause(40)
+    assert second.prompts[-1].history[-1].text == "And a taxi."
 
 
 @pytest.mark.parametrize("apart", [0.5, 4, 9])
