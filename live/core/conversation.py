@@ -248,11 +248,16 @@ class Conversation:
                 self._compactor.transcribed(turn)
         self._continuity.save_checkpoint()
 
-    def tick(self, alive_at: float | None = None) -> None:
-        """All deadlines are coarse, so one timer serves. `alive_at` is the server's last sign."""
+    def tick(self, alive_at: float | None = None, dead_for: float = 0.0) -> None:
+        """All deadlines are coarse, so one timer serves.
+
+        `alive_at` is the server's last sign, and `dead_for` how long its pongs have been missed.
+        """
         now = self._report.now()
         if alive_at is not None:
             self.link.heard_at(alive_at)
+        if dead_for and (self._completion.has_work or self.microphone.heard_a_voice):
+            self._failover.link_seems_dead(dead_for)
         self._standby.tick(now)
         self.microphone.tick(now)
         self._transcripts.tick(now)
@@ -403,6 +408,8 @@ class Conversation:
             case inputs.Lost(error):
                 if not (self._recovery.recover(news) or self._standby.outlasts(error)):
                     self.end(self._recovery.give_up(error))
+            case inputs.Failing(reason):
+                self._failover.rather_than_wait(reason)
             case inputs.Checkpoint():
                 self._continuity.checkpointed(news)
             case inputs.UpdateRefused(origin, reason):

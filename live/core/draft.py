@@ -24,6 +24,7 @@ from .loudness import is_loud
 from .ports import OUTPUT_RATE
 
 SILENT = "the reply's audio was silent"
+NOISE = "the server took a noise for speech"
 _SILENT_REPLY_BYTES = 3 * 2 * OUTPUT_RATE
 
 
@@ -198,11 +199,13 @@ class Draft:
 
     def interrupt(self) -> None:
         self.interrupted = True
+        if self.verdict == ("incomplete", NOISE):  # it was speech after all
+            self.verdict = None
 
     def spare(self) -> None:
         self.spared = True
 
-    def count_setback(self, kind: Literal["stall", "refusal", "overflow"]) -> int:
+    def count_setback(self, kind: Literal["stall", "refusal", "overflow", "unheard"]) -> int:
         self.setbacks[kind] += 1
         return self.setbacks[kind]
 

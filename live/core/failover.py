@@ -13,13 +13,14 @@ from ..errors import LinkError
 from ..events import FailedOver
 from .compaction import Compactor
 from .continuity import Continuity
-from .inputs import Cause, Lost
+from .inputs import Cause
 from .link import Link
 from .model_context import ModelContext
 from .plan import Plans
 from .reporter import Reporter
 
 _NOT_THE_ENDPOINTS_FAULT = (Cause.IDLE, Cause.CONTEXT_FULL, Cause.ADAPTED)
+_WILL_LAST = (Cause.RATE_LIMIT, Cause.QUOTA, Cause.DENIED)
 
 
 @dataclass(eq=False, repr=False)
@@ -37,22 +38,28 @@ class Failover:
         """The place of the endpoint that the application takes to have the conversation."""
         self._why_left = ""
 
-    def rather_than_retry(self, lost: Lost, cause: Cause, delay: float) -> bool:
+    def rather_than_retry(self, failure: LinkError, cause: Cause, delay: float) -> bool:
         """Move if the wait would be too long, and say whether it has. So do the next two."""
         if cause in _NOT_THE_ENDPOINTS_FAULT:
             return False
         link, rotation, now = self._link, self._rotation, self._report.now()
         rotation.failed(now, now - link.up_since if link.up and not link.retries.had_input else 0)
-        will_last = lost.retried or cause is Cause.RATE_LIMIT
+        will_last = cause in _WILL_LAST or (cause is Cause.EXPIRED and not link.retries.renewable)
         too_long = will_last or rotation.is_out_of_patience(now + delay)
-        return too_long and self._move(rotation.following(self._here), str(lost.error), delay)
+        return too_long and self._move(rotation.following(self._here), str(failure), delay)
 
     def rather_than_give_up(self, failure: LinkError) -> bool:
         return self._move(self._rotation.following(self._here), str(failure), spent=True)
 
     def rather_than_wait(self, why: str) -> bool:
-        """An endpoint that says nothing is left only for one that has not failed as well."""
+        """An endpoint that may yet answer is left only for one that has not failed as well."""
         return self._move(self._rotation.untried(self._here), why)
+
+    def link_seems_dead(self, seconds: float) -> None:
+        if self._link.up and seconds >= (
+            limit := self._plans.current.agent.recovery.failover_after
+        ):
+            self.rather_than_wait(f"Nothing came from the server for {limit:g} s.")
 
     def tick(self, now: float) -> None:
         link = self._link

@@ -69,8 +69,13 @@ class Leaving:
 class Lost:
     error: LinkError
     cause: Cause
-    retried: bool = False
-    """The provider has already tried again, on the same connection."""
+
+
+@dataclass(slots=True)
+class Failing:
+    """The service keeps failing replies by its own fault, so another endpoint would do better."""
+
+    reason: str
 
 
 @dataclass(slots=True)
@@ -242,6 +247,8 @@ Content: TypeAlias = ReplyAudio | ReplyText | FunctionCall
 ReplyNews: TypeAlias = (
     Content | Sources | Billed | Working | Hesitating | Generated | CutOff | Ended
 )
-LinkNews: TypeAlias = Ready | Leaving | Lost | Checkpoint | UpdateRefused | Limited | Trouble
+LinkNews: TypeAlias = (
+    Ready | Leaving | Lost | Failing | Checkpoint | UpdateRefused | Limited | Trouble
+)
 UserNews: TypeAlias = SpeechBegan | SpeechOver | UserText
 Input: TypeAlias = LinkNews | UserNews | Unasked | ReplyNews | CallsCancelled | ResultsIgnored

@@ -205,6 +205,11 @@ class Outbox:
             entry.answered |= entry.sent and entry.turn.id <= turn.id
         self._stream.answered(turn)
 
+    def take_back_answer(self, turn: Draft) -> None:
+        """Its input goes out again on the next connection, but for speech in the stream."""
+        for entry in self._by_turn.get(turn, ()):
+            entry.answered = False
+
     def forget(self, turn: Draft) -> list[Line]:
         """Return the results in words that went with it, unless the model evidently has them."""
         entries = [*self._by_turn.get(turn, ())]

@@ -7,7 +7,7 @@ not been discarded. When a reply ends, the turn is given a verdict if it was any
 from dataclasses import dataclass
 
 from .calls import Calls
-from .draft import SILENT, Draft
+from .draft import NOISE, SILENT, Draft
 from .floor import Floor
 from .inputs import (
     NO_REPLY,
@@ -175,7 +175,7 @@ class Reception:
             turn.spare()
             self._playout.flush()
             if cut_short:
-                turn.judge("incomplete", "the server took a noise for speech")
+                turn.judge("incomplete", NOISE)
         else:
             cause = reply.discarded or "server"  # which may only be confirming our own cut
             self._floor.stop_playing(turn, cause)
@@ -187,7 +187,7 @@ class Reception:
         if turn and turn.aside and turn.loud and not turn.text:
             self._words(reply, turn, turn.aside)
         self._replies.end(reply)
-        if self._end_speech(reply):
+        if self._end_speech(reply, broke_off=end.how == "incomplete"):
             self._playout.reply_over(played=self._plans.current.ends_when_played)
         if turn is None or not stands:
             return
@@ -218,11 +218,12 @@ class Reception:
         elif reply.spoke and not reply.generated and breaks_off(turn.text):
             turn.judge("incomplete", "the reply broke off")
 
-    def _end_speech(self, reply: Reply) -> bool:
+    def _end_speech(self, reply: Reply, *, broke_off: bool = False) -> bool:
         """Say whether it was being played."""
         if reply.turn is None or reply.discarded:
             return False
-        self._playout.end_speech(reply.turn.id, whole=reply.generated or not reply.cut_off)
+        whole = reply.generated or not (reply.cut_off or broke_off)
+        self._playout.end_speech(reply.turn.id, whole=whole)
         return True
 
     def _bill(self, bill: Billed, reply: Reply | None) -> None:

@@ -151,7 +151,7 @@ class LinkRecovery:
                 retries.recovered()
                 self._continuity.restart(str(failure))
             return stepped_back or self._failover.rather_than_give_up(failure)
-        if self._failover.rather_than_retry(lost, cause, retry.delay):
+        if self._failover.rather_than_retry(failure, cause, retry.delay):
             return True
         if retry.doze:
             self._continuity.suspend("the server closes idle connections", doze=True)

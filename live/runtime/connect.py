@@ -83,8 +83,8 @@ async def connect(
     life = _Lifetime(
         agent, endpoint, others, audio, muted, state, approve, store, session_id, history, record
     )
-    life.bus.stream.audio_goes_elsewhere = bool(on_event or audio)
-    if on_event:
+    life.bus.stream.audio_goes_elsewhere = on_event is not None or audio is not None
+    if on_event is not None:
         life.bus.subscribe(on_event)
     task = asyncio.create_task(life.run(), name="session")
     closed = life.ending.closed

@@ -15,7 +15,7 @@ from ..core.ports import Clock, Wire
 from ..errors import ConfigurationError, LinkError
 from .driver import Driver
 from .endpoints import Endpoints
-from .socket import MAX_UNSENT_BYTES, Socket
+from .socket import CLOSE_TIMEOUT, MAX_UNSENT_BYTES, Socket
 from .tap import Tap
 
 
@@ -25,6 +25,9 @@ class Dialler:
         self._endpoints = endpoints
         self._clock = clock
         self._tap = tap
+        self._has_fallbacks = len(self._core.plans.current.places) > 1
+        self._place = 0
+        """Of the socket's endpoint."""
         self._attempt: Attempt | None = None
         self._task: asyncio.Task[None] | None = None
         self._socket: Socket | None = None
@@ -63,7 +66,8 @@ class Dialler:
         elif socket.unsent_bytes > MAX_UNSENT_BYTES:
             socket.abort("the server stopped reading")
         core.take(wire.tick())
-        core.tick(alive_at=self._clock.now() - socket.silent_for)
+        dead_for = socket.take_pulse() if self._has_fallbacks else 0.0
+        core.tick(alive_at=self._clock.now() - socket.silent_for, dead_for=dead_for)
 
     def _send_frames(self) -> None:
         if self._wire and self._socket:
@@ -84,6 +88,9 @@ class Dialler:
             with driver as core:
                 plan = core.dialling()
             self._socket = socket = await Socket.open(provider, plan, self._tap)
+            self._place = plan.place
+            if self._has_fallbacks:
+                socket.take_pulse()
             with driver as core:
                 self._wire = wire = provider.wire(core.opening(), self._clock)
                 core.set_up(wire)
@@ -97,7 +104,7 @@ class Dialler:
                 if core.attempt is attempt:
                     core.take(provider.explain(core.plans.current, failure))
         except ConfigurationError as error:
-            if len(self._core.plans.current.places) == 1:
+            if not self._has_fallbacks:
                 raise
             with driver as core:  # one endpoint's unusable credential need not end the call
                 if core.attempt is attempt:
@@ -110,7 +117,9 @@ class Dialler:
 
     async def _hang_up(self) -> None:
         socket, wire, self._socket, self._wire = self._socket, self._wire, None, None
-        unread = await socket.close() if socket else ()
+        # Another endpoint has no use for this one's last words, and the caller is waiting.
+        timeout = CLOSE_TIMEOUT if self._place == self._core.plans.current.place else 0.0
+        unread = await socket.close(timeout) if socket else ()
         if wire:
             with self._driver as core:
                 core.take_last(news for frame in unread for news in wire.receive(frame))

@@ -7,6 +7,7 @@ gets past it: not in a frame, a close's reason, an error or a log.
 import asyncio
 import contextlib
 import logging
+import re
 import ssl
 from collections import deque
 from collections.abc import AsyncGenerator
@@ -15,12 +16,15 @@ from typing import Any, cast
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidProxy, InvalidStatus, WebSocketException
+from websockets.frames import Frame, Opcode
+from websockets.protocol import State
 
 from ..core.plan import Plan
 from ..endpoint import address_of
 from ..errors import LinkError, Stage
 from .credentials import fetch
 from .provider import Provider
+from .pulse import Pulse
 from .redaction import Redactor
 from .route import proxy_for, trusted_authorities
 from .tap import Tap
@@ -29,15 +33,23 @@ PING_INTERVAL = 5.0
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_UNSENT_BYTES = 64 * 2**20
 CLOSE_TIMEOUT = 1.0
+_PING = b"there?"
 
 
 class _Connection(ClientConnection):
     heard_at = 0.0
+    pulse: Pulse | None = None
 
     def data_received(self, data: bytes) -> None:
         # Pongs can take 30 s, so anything at all counts as a sign of life.
         self.heard_at = self.loop.time()
         super().data_received(data)
+
+    def process_event(self, event: Any) -> None:
+        if self.pulse:
+            pong = isinstance(event, Frame) and event.opcode is Opcode.PONG and event.data == _PING
+            self.pulse.heard(self.heard_at, pong=pong)
+        super().process_event(event)
 
 
 class _Connect(connect):
@@ -93,13 +105,17 @@ class Socket:
                 **through,
             )
         except (OSError, WebSocketException, ImportError) as error:
-            status = error.response.status_code if isinstance(error, InvalidStatus) else None
+            status, reason = None, ""
             what = _describe(error, timeout, secure=tls is not None)
-            if status:
-                what = f"the handshake was refused with HTTP {status}. {provider.cure(status, '')}"
+            if isinstance(error, InvalidStatus):
+                status, reason = error.response.status_code, _code_in(error.response.body)
+                cure = provider.cure(status, reason := redactor.reason(reason))
+                what = (
+                    f"the handshake was refused with HTTP {status} {reason}".strip() + f". {cure}"
+                )
             what = redactor.reason(what.strip())
             message = f"Could not connect to {address_of(endpoint)}: {what}"
-            raise LinkError(message, stage="connect", code=status) from None
+            raise LinkError(message, stage="connect", code=status, reason=reason) from None
         return cls(cast(_Connection, connection), provider, redactor, tap)
 
     @property
@@ -110,6 +126,16 @@ class Socket:
     def unsent_bytes(self) -> int:
         transport = self._connection.transport
         return 0 if transport.is_closing() else transport.get_write_buffer_size()
+
+    def take_pulse(self) -> float:
+        """Call it often. Returns `Pulse.missing_for`."""
+        connection, now = self._connection, self._connection.loop.time()
+        pulse = connection.pulse = connection.pulse or Pulse()
+        is_open = connection.state is State.OPEN and not connection.transport.is_closing()
+        if is_open and pulse.ping_due(now):
+            connection.protocol.send_ping(_PING)
+            connection.send_data()
+        return pulse.missing_for(now)
 
     def send(self, frame: bytes) -> None:
         """A failure shows in `receive`, and what was lost is sent again from the outbox."""
@@ -145,12 +171,12 @@ class Socket:
         self._why_aborted = why
         self._connection.transport.abort()
 
-    async def close(self) -> list[bytes]:
+    async def close(self, timeout: float = CLOSE_TIMEOUT) -> list[bytes]:
         """Shake hands, and return what arrived meanwhile."""
         unread: list[bytes] = []
         try:
             # `close` alone would first wait, without a deadline, for a full buffer to drain.
-            async with asyncio.timeout(CLOSE_TIMEOUT):
+            async with asyncio.timeout(timeout):
                 await self._connection.close()
                 while True:
                     unread.append(self._redactor.frame(await self._connection.recv(decode=False)))
@@ -176,6 +202,12 @@ class Socket:
         if kinds := [kind for each in self._recent for kind in self._provider.kinds_in(each)]:
             failure.add_note(f"The server's last messages: {', '.join(kinds)}")
         return failure
+
+
+def _code_in(body: bytes | bytearray) -> str:
+    """One HTTP status can mean a passing limit or a spent quota. A JSON body may say which."""
+    found = re.search(rb'"code"\s*:\s*"(\w{1,80})"', body)
+    return found[1].decode() if found else ""
 
 
 def _describe(error: Exception, timeout: float, *, secure: bool) -> str:

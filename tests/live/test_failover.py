@@ -22,6 +22,7 @@ from antiphon.live import (
 from antiphon.server import Call, ScriptedServer
 from antiphon.tools import GoogleSearch, tool
 from support.clock import on_virtual_time
+from support.either import after, calling_with_a_spare
 from support.peer import (
     ALWAYS_ANSWERS,
     COMPLETE,
@@ -181,13 +182,13 @@ async def test_an_endpoint_that_takes_every_question_and_then_drops_is_left():
 
 @pytest.mark.parametrize("close", [SPENT, WRONG_KEY, BUSY])
 @on_virtual_time
-async def test_a_refusal_or_a_rate_limit_moves_the_call_within_a_second(close):
+async def test_a_refusal_or_a_rate_limit_moves_the_call_at_once(close):
     async with two_ends() as (first, second):
         await first.exchange("One")
         first.setups += [close] * 9
         await first.wire.drop(*close)
-        await pause(1)
-        assert close[1] in first.of("failed_over")[0].reason and len(second.wires) == 1
+        assert close[1] in first.of("failed_over")[0].reason
+        assert (len(first.wires), len(second.wires)) == (1, 1)
 
 
 @pytest.mark.parametrize("failure", ["server_error", "rate_limit", "quota"])
@@ -227,6 +228,40 @@ async def test_a_stalled_reply_is_asked_of_the_fallback():
         await first.type("Hello?")
         await pause(21)
         assert (len(first.wires), second.wire.texts) == (1, ["Hello?"])
+
+
+@pytest.mark.parametrize("detection", ["manual", "server"])
+@pytest.mark.parametrize("protocol", ["gemini", "openai"])
+@on_virtual_time
+async def test_a_link_that_goes_dead_is_left_in_time_once_someone_waits(protocol, detection):
+    agent = replace(MANUAL, turn_detection=detection)
+    async with calling_with_a_spare(protocol, agent) as line:
+        await line.ask("One")
+        line.server.stall(half_open=True)
+        await pause(10)
+        assert not line.spare.connections
+        began = now()
+        await line.speak()
+        await line.settle()
+        assert line.of("failed_over")[0].at < began + 1
+        assert [turn.text for turn in line.turns] == ["Fine."] * 2
+
+
+@pytest.mark.parametrize("protocol", ["gemini", "openai"])
+@on_virtual_time
+async def test_a_question_put_to_a_dead_link_is_answered_in_three_seconds(protocol):
+    async with calling_with_a_spare(protocol) as line:
+        await line.ask("One")
+        line.server.stall(half_open=True)
+        timing = (await line.ask("Two")).timing
+        assert 2 <= timing.first_audio_received - timing.speech_ended <= 3.5
+
+
+@on_virtual_time
+async def test_a_model_that_thinks_for_long_keeps_the_call():
+    async with calling_with_a_spare("openai") as line:
+        line.server.say(after(15), "At last.")
+        assert (await line.ask("Think.")).text == "At last." and not line.spare.connections
 
 
 @on_virtual_time

@@ -1,14 +1,16 @@
 """Closes that another try does not cure."""
 
 import asyncio
+import json
 from dataclasses import replace
 
 import pytest
 
-from antiphon.live import DEFAULT_MODEL, Agent, LinkError, Standby
+from antiphon.live import DEFAULT_MODEL, Agent, Endpoint, LinkError, Standby, connect
+from antiphon.server import ScriptedServer
 from support.booking import Bookings
 from support.clock import on_virtual_time
-from support.peer import MANUAL, call, handle, heard, hum, pause, reply, talking
+from support.peer import MANUAL, call, handle, heard, hum, listening, pause, reply, talking
 
 IDLE = (1008, "The operation was aborted.")
 NO_MARKS = (1007, "Explicit activity control is not supported when automatic detection is enabled.")
@@ -188,3 +190,22 @@ async def test_a_refused_update_does_not_undo_the_one_before_it(first_update):
         await pause(1)
         assert (peer.session.agent.instructions, peer.session.agent.voice) == ("New.", None)
         assert "New." in str(peer.wire.setup) and peer.problems == ["update_refused"]
+
+
+@pytest.mark.parametrize(("code", "cure"), [("insufficient_quota", "billing"), ("", "Wait")])
+async def test_a_refused_handshake_is_known_by_the_code_in_its_body(code, cure):
+    def refuse(connection, request):
+        return connection.respond(429, json.dumps({"error": {"code": code}}))
+
+    async with listening(process_request=refuse) as peer:
+        with pytest.raises(LinkError, match=cure) as caught:
+            async with connect(MANUAL, Endpoint(peer.url, protocol="openai", proxy=None)):
+                pass
+    assert (caught.value.code, caught.value.reason) == (429, code)
+
+
+async def test_a_server_of_the_other_protocol_is_named_as_such():
+    async with ScriptedServer() as server:
+        with pytest.raises(LinkError, match="speaks OpenAI Realtime"):
+            async with connect(MANUAL, Endpoint(f"{server.url}/v1/realtime?model=m", proxy=None)):
+                pass

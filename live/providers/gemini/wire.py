@@ -19,6 +19,7 @@ from ...core import inputs
 from ...core.inputs import SEED, Input, ReplyId
 from ...core.plan import Plan
 from ...core.ports import INPUT_BYTES_PER_SECOND, Due, Line, Opening
+from ...errors import LinkError
 from . import encode
 from .calls import CallsSeen, StaleCalls
 from .decode import GoAway, Resumption, ServerMessage, TurnComplete, UnreadableFrame, decode
@@ -32,6 +33,7 @@ SEED_REPLY_WAIT = 5.0
 
 _CONTROL_TOKEN = re.compile(r"<(?:ctrl|unused)\d+>")
 _TOKEN_BEGUN = re.compile(r"<(?:c|ct|ctr|ctrl\d*)?\Z")
+_OTHER_PROTOCOL = "The server speaks OpenAI Realtime. Set `protocol`, or --protocol, to openai."
 
 
 class GeminiWire:
@@ -189,6 +191,9 @@ class GeminiWire:
             return
         if self._early is not None:
             self._early += messages
+            if b'"session.created"' in frame:
+                error = LinkError(_OTHER_PROTOCOL, stage="setup")
+                yield inputs.Lost(error, inputs.Cause.REFUSED)
             if inputs.Ready() not in messages:
                 return
             messages, self._early = [*self._early], None

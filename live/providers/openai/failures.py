@@ -40,6 +40,8 @@ _NAMES: tuple[tuple[str, Meaning], ...] = (
     *((piece, SERVER_FAULT) for piece in ("server_error", "overloaded")),
 )
 
+_ABOUT_THE_REQUEST = ("invalid", "content", "policy", "safety", "moderation", "image")
+
 # For a reason that is not in the table. Numbers under 1000 are the handshake's HTTP statuses.
 _CODES = {
     400: Meaning(Cause.REFUSED, "Check the URL and the model."),
@@ -63,7 +65,13 @@ def of_close(code: int | None, reason: str) -> Meaning:
 
 def of_fault(fault: Fault) -> Meaning | None:
     """None if it concerns only one event. Its message is prose, in which any word may turn up."""
-    return _named(f"{fault.type}.{fault.code}")
+    unpaid = _UNPAID if "exceeded your current quota" in fault.message else None
+    return _named(f"{fault.type}.{fault.code}") or unpaid
+
+
+def is_the_services(fault: Fault) -> bool:
+    """For a fault of no known meaning: whether nothing in it blames the request."""
+    return not any(piece in f"{fault.type}.{fault.code}" for piece in _ABOUT_THE_REQUEST)
 
 
 def lost_to(fault: Fault, stage: Stage) -> Lost:

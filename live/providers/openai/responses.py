@@ -6,7 +6,7 @@ it has the results.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from typing import Literal
 
 from ...core import inputs
 from ...core.inputs import Input
@@ -17,7 +17,7 @@ from .functions import alias_of
 from .items import Items
 from .schedule import Reply, Schedule, State
 
-CALL_WAIT = 1.0
+CALL_WAIT = 2.0
 MISCALLS_RETRIED = 2
 
 _UNREADABLE = {"error": "Not run: the arguments are not a JSON object. Call it again."}
@@ -32,6 +32,8 @@ class Responses:
         self._going_on = False
         """While the core is being told that the model will go on in another reply."""
         self._miscalls = 0
+        self._broke_off = False
+        """A response has failed after it had begun, and none has been completed since."""
         self._last_words: tuple[Reply, str] | None = None
         """Their reply and item, unless they ended in a space."""
         self._names: dict[str, str] = {}
@@ -98,17 +100,29 @@ class Responses:
         passing = meaning in failures.PASSING
         if meaning is failures.RATE_LIMITED:
             yield inputs.Limited(str(fault))
-        # What has been said cannot be taken back, so only a reply with nothing in it is retried.
-        if passing and (reply.has_content or reply.heard is not None):
-            self._schedule.close(reply)
-            yield inputs.Ended(reply.id, "incomplete", fault.name)
-        elif meaning is None:
+        # Words that came with no sound are taken back, and asked for again, on a new connection.
+        if meaning and (reply.has_only_words or not passing):
+            yield failures.lost_to(fault, "active")
+        elif not (passing or failures.is_the_services(fault)):
             if "image" in f"{fault.code} {fault.message}".lower():
                 self._items.withdraw_images()
-            self._schedule.close(reply)
-            yield inputs.Ended(reply.id, "rejected", fault.name)
-        elif not (passing and self._schedule.back_off(reply)):
-            yield replace(failures.lost_to(fault, "active"), retried=passing)
+            yield self._give_up(reply, "rejected", fault)
+        elif reply.has_content or reply.heard is not None:  # what was said would be said again
+            if self._broke_off:
+                yield inputs.Failing(f"The server keeps failing in mid-reply: {fault}")
+            self._broke_off = True
+            yield self._give_up(reply, "incomplete", fault)
+        elif not self._schedule.back_off(reply):
+            yield inputs.Failing(f"The server keeps failing to reply: {fault}")
+            yield (
+                failures.lost_to(fault, "active")
+                if passing
+                else self._give_up(reply, "rejected", fault)
+            )
+
+    def _give_up(self, reply: Reply, how: Literal["rejected", "incomplete"], fault: Fault) -> Input:
+        self._schedule.close(reply)
+        return inputs.Ended(reply.id, how, fault.code or fault.message or fault.name)
 
     def _words(self, reply: Reply, words: Words) -> Iterator[Input]:
         if words.spoken:
@@ -174,6 +188,7 @@ class Responses:
             yield from self._completed(reply)
 
     def _completed(self, reply: Reply) -> Iterator[Input]:
+        self._broke_off = False
         self._items.trust_images()
         yield inputs.Generated(reply.id)
         # With no call for the core to answer, nothing else would have the model try again.

@@ -74,6 +74,12 @@ class Reply:
     def has_content(self) -> bool:
         return bool(self.samples or self.written or self.called)
 
+    @property
+    def has_only_words(self) -> bool:
+        """It was to be spoken, and is still wanted."""
+        silent = bool(self.samples) and not any(self.samples.values())
+        return silent and not self.called and self.heard is None
+
 
 class Schedule:
     def __init__(
@@ -164,7 +170,7 @@ class Schedule:
 
     def refused_as_busy(self, reply: Reply) -> None:
         """The refusal can come after its rival has ended, so the first retry does not wait."""
-        self._ask_again(reply, FIRST_BACK_OFF if reply.refusals else 0.0)
+        self._ask_again(reply, min(FIRST_BACK_OFF * reply.refusals, RETRY_FOR))
         reply.refusals += 1
 
     def back_off(self, reply: Reply) -> bool:
