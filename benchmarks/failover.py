@@ -92,7 +92,7 @@ async def taken_over(run):
 
 
 def spread(figures):
-    return f"{median(figures):,.0f} ms ({min(figures):,.0f} to {max(figures):,.0f})"
+    return f"{median(figures):z,.0f} ms ({min(figures):z,.0f} to {max(figures):z,.0f})"
 
 
 def rows(direction, figures):
@@ -102,7 +102,7 @@ def rows(direction, figures):
     }
     for which, title in titles.items():
         active, heard = figures[f"{which} active"], figures[f"{which} heard"]
-        figure = f"Active {median(active):.0f} ms; microphone flowing {spread(heard)}"
+        figure = f"Active {median(active):z.0f} ms; microphone flowing {spread(heard)}"
         yield title, f"{TARGET_MS} ms", judged(figure, met=median(heard) <= TARGET_MS)
     yield "… a killed server to the fallback's first audio", "", spread(figures["wait"])
 
@@ -113,7 +113,7 @@ async def main():
         figures = defaultdict(list)
         for _ in range(ROUNDS):
             measured = await one_process(protocols)
-            print(direction, *(f"{name}={ms:.0f}" for name, ms in measured.items()), sep=", ")
+            print(direction, *(f"{name}={ms:z.0f}" for name, ms in measured.items()), sep=", ")
             for name, ms in measured.items():
                 figures[name].append(ms)
         published += rows(direction, figures)
