@@ -262,7 +262,7 @@ async def test_a_stream_that_hangs_on_closing_is_left_behind(driver, monkeypatch
     assert hearing(host) == 300 and "device_reopened" in host.problems
     stuck.may_close.set()
     for thread in threading.enumerate():
-        if thread.name == "antiphon-close":
+        if thread.name == "antiphon-stream":
             thread.join()
 
 
