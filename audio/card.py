@@ -25,7 +25,7 @@ BACKLOG_SECONDS = 5
 
 # With less, a busy computer underruns, and each underrun moves the echo further off.
 _LATENCY_SECONDS = 0.04
-_HANG_SECONDS = 2.0
+_CLOSE_SECONDS = 2.0
 _open_streams: set[Any] = set()  # of every Card
 
 
@@ -55,7 +55,7 @@ class Card:
         self.speaker: Device
         self._on_block = on_block
         self._streams: list[Any] = []
-        self._halted: set[Any] = set()
+        self._halted = False
         self._restarted_at = -1
 
     def open(self, speaker: Device, microphone: Device | None = None) -> None:
@@ -89,19 +89,24 @@ class Card:
     @property
     def needs_restart(self) -> bool:
         """On ALSA, PortAudio gives up a healthy stream if an underrun comes at a bad instant."""
-        return bool(self._halted) and self.blocks_captured > self._restarted_at
+        return self._halted and self.blocks_captured > self._restarted_at
 
     def restart(self) -> None:
-        """If that does not help, it is not tried again, and the watchdog takes over."""
+        """With new streams: starting one again after its device has gone can abort the process.
+
+        If no sound comes of it, it is not tried again, and the watchdog takes over.
+        """
         self._restarted_at = self.blocks_captured
-        for stream in [*self._halted]:
-            self._halted.remove(stream)
-            if not _finishes(_restart, stream):
-                self._streams.remove(stream)
+        self.close()
+        self._halted = False
+        self.open(self.speaker, self.microphone)
 
     def close(self) -> None:
         while self._streams:
-            _finishes(_close, self._streams.pop())
+            # A stream whose sound server died can hang for ever. It is then left behind.
+            closing = Thread(None, _close, "antiphon-close", [self._streams.pop()], daemon=True)
+            closing.start()
+            closing.join(_CLOSE_SECONDS)
 
     def encode(self, sound: Samples) -> bytes:
         """Mono at the speaker's rate, as the speaker takes it."""
@@ -117,15 +122,15 @@ class Card:
             dtype="float32",
             latency=max(_LATENCY_SECONDS, *(d.least_latency for d in devices)),
             callback=callback,
-            finished_callback=lambda: self._halt(stream),
+            finished_callback=self._halt,
         )
         self._streams.append(stream)
         _open_streams.add(stream)
         stream.start()
         return stream
 
-    def _halt(self, stream: Any) -> None:
-        self._halted.add(stream)
+    def _halt(self) -> None:
+        self._halted = True
         self._on_block()
 
     def _both(self, captured: Any, to_play: Any, frames: int, time: Any, status: Any) -> None:
@@ -174,20 +179,6 @@ def _application_has_streams() -> bool:
         for stream in gc.get_referrers(*classes)
         if type(stream) in classes
     )
-
-
-def _finishes(action: Callable[[Any], None], stream: Any) -> bool:
-    """A stream whose sound server died can hang for ever. It is then left behind."""
-    thread = Thread(None, action, "antiphon-stream", [stream], daemon=True)
-    thread.start()
-    thread.join(_HANG_SECONDS)
-    return not thread.is_alive()
-
-
-def _restart(stream: Any) -> None:
-    with suppress(portaudio().PortAudioError):
-        stream.abort(ignore_errors=True)
-        stream.start()
 
 
 def _close(stream: Any) -> None:

@@ -223,13 +223,13 @@ async def test_a_stream_that_halts_goes_on_at_once_and_ends_no_utterance(driver)
 
 
 @on_virtual_time
-async def test_a_stream_that_halts_because_its_device_has_gone_is_restarted_once(driver, headset):
+async def test_a_stream_that_halts_because_its_device_has_gone_gives_way(driver, headset):
     async with hosting(DeviceAudio(1, 1)) as host:
         (stream,) = driver.streams
         driver.plugged.remove(headset)
         stream.halt()
         await asyncio.sleep(3)
-    assert stream.starts == 2 and "Laptop" in host.problems["device_reopened"]
+    assert host.losses == 1 and "Laptop" in host.problems["device_reopened"]
 
 
 @on_virtual_time
@@ -253,7 +253,7 @@ async def test_a_device_that_returns_on_another_port_is_found_by_the_name_given(
 
 @on_virtual_time
 async def test_a_stream_that_hangs_on_closing_is_left_behind(driver, monkeypatch):
-    monkeypatch.setattr("antiphon.audio.card._HANG_SECONDS", 0.05)
+    monkeypatch.setattr("antiphon.audio.card._CLOSE_SECONDS", 0.05)
     async with hosting(DeviceAudio()) as host:
         [stuck] = driver.streams
         stuck.call_back = lambda: None
@@ -262,7 +262,7 @@ async def test_a_stream_that_hangs_on_closing_is_left_behind(driver, monkeypatch
     assert hearing(host) == 300 and "device_reopened" in host.problems
     stuck.may_close.set()
     for thread in threading.enumerate():
-        if thread.name == "antiphon-stream":
+        if thread.name == "antiphon-close":
             thread.join()
 
 

@@ -81,7 +81,7 @@ async def halt_thrice():
     return {"losses": host.losses, "lost": "device_lost" in host.problems}
 
 
-def test_a_stream_that_portaudio_gives_up_is_started_again():
+def test_a_stream_that_portaudio_gives_up_is_replaced():
     with virtual_devices() as devices, start(halt_thrice, devices) as child:
         assert result(child) == {"losses": 0, "lost": False}
 

@@ -110,32 +110,24 @@ class Stream:
         self.rate, self.frames, self.callback = self.hardware[0].rate, blocksize, callback
         self.latency = (0.02, 0.03) if microphone and speaker else 0.03
         self.status = SimpleNamespace(input_overflow=False)
-        self.position = self.starts = 0
+        self.position = 0
         self.halted, self.on_halt = False, finished_callback
         self.may_close = threading.Event()
         self.may_close.set()
 
     def start(self):
-        self.starts += 1
-        if self.starts == 1:
-            self.driver.streams.append(self)
-            self.driver.loop.call_soon_threadsafe(self._run)
-        elif any(hardware not in self.driver.plugged for hardware in self.hardware):
-            self.halt()
-        else:
-            self.halted = False
+        self.driver.streams.append(self)
+        self.driver.loop.call_soon_threadsafe(self._run)
 
     def halt(self):
         """As PortAudio does by itself after some underruns."""
         self.halted = True
         self.on_halt()
 
-    def abort(self, ignore_errors):
-        self.may_close.wait()
-
     def close(self, ignore_errors):
         self.may_close.wait()
         self.driver.streams.remove(self)
+        self.on_halt()
 
     def _run(self):
         if self not in self.driver.streams:
