@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..vad import ClientDetection, ManualDetection, ServerDetection
 from .agent import Agent
+from .directions import Guard, Nudge, Say
 from .endpoint import Endpoint
 from .errors import (
     ConfigurationError,
@@ -22,6 +23,8 @@ from .events import (
     ContextPinned,
     Event,
     FailedOver,
+    GuardTripped,
+    HandedOff,
     HandleUpdated,
     Idle,
     Interrupted,
@@ -98,6 +101,9 @@ __all__ = [
     "Event",
     "FailedOver",
     "Fallback",
+    "Guard",
+    "GuardTripped",
+    "HandedOff",
     "HandleUpdated",
     "Idle",
     "Interrupted",
@@ -109,6 +115,7 @@ __all__ = [
     "ModelTranscript",
     "NoEndpoint",
     "Note",
+    "Nudge",
     "Phase",
     "PhaseChanged",
     "PlaybackDucked",
@@ -120,6 +127,7 @@ __all__ = [
     "Reconnected",
     "Reconnecting",
     "Recovery",
+    "Say",
     "ServerDetection",
     "Session",
     "SessionClosed",

@@ -8,11 +8,10 @@ from typing import Any, Literal, TypeAlias
 from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
 from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
 from .core.plan import Detection
-from .errors import ConfigurationError, require
+from .directions import Guard, Nudge, Words, check_words
+from .errors import ConfigurationError, check_text, require
 from .providers.gemini.profiles import Profile
 from .values import Compaction, Prices, Recovery, Standby
-
-MAX_TEXT_CHARACTERS = 100_000
 
 AgentTool: TypeAlias = Callable[..., Any] | Toolset | GoogleSearch
 
@@ -23,29 +22,23 @@ _DETECTIONS: Mapping[str, Detection] = {
 }
 
 
-def check_text(name: str, text: object, *, may_be_blank: bool = False) -> None:
-    if not isinstance(text, str):
-        raise ConfigurationError(f"{name} must be a string, not {type(text).__name__}.")
-    require(
-        len(text) <= MAX_TEXT_CHARACTERS,
-        f"{name} has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}.",
-    )
-    require(may_be_blank or text.strip(), f"{name} is empty.")
-
-
 @dataclass(frozen=True, slots=True)
 class Agent:
     """Immutable, and safe to share between sessions."""
 
     instructions: str = ""
     _: KW_ONLY
+    name: str | None = None
+    """Tells it from the other agents of a call, in events, turns and the store."""
     tools: Sequence[AgentTool] = ()
     model: str | None = None
     """By default, the endpoint's own."""
     voice: str | None = None
     language: str | None = None
-    greeting: str | None = None
-    """A prompt that makes the model speak first."""
+    greeting: Words | None = None
+    """Makes it speak first."""
+    guards: Sequence[Guard] = ()
+    nudge: Nudge | None = None
     turn_detection: Literal["client", "server", "manual"] | Detection = "client"
     thinking: str | int | None = None
     """A level such as "low", or a budget in tokens, whichever the model takes."""
@@ -60,6 +53,8 @@ class Agent:
     time_reminder: float | None = None
     """Tell the model the local date and time, at most once in this many seconds."""
     token_budget: int | None = None
+    budget_period: float | None = None
+    """Only tokens of the last so many seconds count against the budget."""
     prices: Prices | Mapping[str, Prices] | None = field(default=None, hash=False)
     """Those of the agent's own model, or of each model by its name."""
     profile: Profile | None = None
@@ -69,16 +64,18 @@ class Agent:
 
     def __post_init__(self) -> None:
         check_text("instructions", self.instructions, may_be_blank=True)
-        for name in ("model", "greeting"):
+        check_words("greeting", self.greeting)
+        for name in ("name", "model"):
             if (text := getattr(self, name)) is not None:
                 check_text(name, text)
         require(
             self.turn_detection in (*_DETECTIONS,) or isinstance(self.turn_detection, Detection),
             f"turn_detection must be client, server or manual, not {self.turn_detection!r}.",
         )
-        for name in ("time_reminder", "token_budget", "max_output_tokens"):
+        for name in ("time_reminder", "token_budget", "budget_period", "max_output_tokens"):
             value = getattr(self, name)
             require(value is None or value > 0, f"{name} must be positive.")
+        require(self.token_budget or not self.budget_period, "budget_period needs a token_budget.")
         if isinstance(self.prices, Mapping):
             each_is_prices = all(type(each) is Prices for each in self.prices.values())
             require(each_is_prices, "prices takes Prices, or a dict of them by the model's name.")

@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias
 
 from ..tools.errors import ToolError
 
+MAX_TEXT_CHARACTERS = 100_000
+
 Stage: TypeAlias = Literal["credentials", "connect", "setup", "active"]
 
 
@@ -52,3 +54,13 @@ def quotable(error: BaseException) -> str:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ConfigurationError(message)
+
+
+def check_text(name: str, text: object, *, may_be_blank: bool = False) -> None:
+    if not isinstance(text, str):
+        raise ConfigurationError(f"{name} must be a string, not {type(text).__name__}.")
+    require(
+        len(text) <= MAX_TEXT_CHARACTERS,
+        f"{name} has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}.",
+    )
+    require(may_be_blank or text.strip(), f"{name} is empty.")

@@ -176,6 +176,27 @@ class FailedOver(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class HandedOff(Event):
+    """Another agent has the call."""
+
+    type = "handed_off"
+    agent: str | None
+    previous: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class GuardTripped(Event):
+    type = "guard_tripped"
+    guard: str
+    on: Literal["reply", "user"]
+    text: str
+    """What was stopped: the user's words, or the part of the reply that had not passed."""
+    reason: str
+    """That it refused the text, or why it could not pass it."""
+    exception: BaseException | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Stalled(Event):
     type = "stalled"
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from .agent import check_text
 from .endpoint import Endpoint
-from .errors import require
+from .errors import check_text, require
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,8 @@ class Memory:
     loose_calls: tuple[ToolCall, ...] = ()
     """Calls of a turn that never completed, because the process died in the middle of it."""
     next_turn: int = 1
+    agent: str | None = None
+    """The name of the one that was last handed the call."""
     last_reset: int = 0
     """The id of the first turn since the model was made to forget."""
 

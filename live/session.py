@@ -7,14 +7,14 @@ it. After the session has ended, each raises the error that ended it, or `Sessio
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from ..tools import Image, ToolError
 from ..vad import ManualDetection
-from .agent import Agent, AgentTool, check_text
+from .agent import Agent, AgentTool
 from .core.kept_audio import MAX_SECONDS
 from .core.ports import INPUT_BYTES_PER_SECOND
-from .errors import ConfigurationError, SessionClosed
+from .errors import ConfigurationError, SessionClosed, check_text
 from .events import Closed, Event, PhaseChanged, TurnCompleted
 from .phases import Phase
 from .runtime.bus import Bus, Handler
@@ -23,14 +23,17 @@ from .runtime.dialler import Dialler
 from .runtime.driver import Driver
 from .runtime.ending import Ending
 from .runtime.endpoints import agent_of
-from .values import Turn, Usage
+from .runtime.summarizer import Summarizer
+from .values import Summary, Turn, Usage
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+    from pydantic import BaseModel
 
 BACK_PRESSURE_BYTES = 2**20
 
 _T = TypeVar("_T")
+_Model = TypeVar("_Model", bound="BaseModel")
 
 
 class Changes(TypedDict, total=False):
@@ -51,11 +54,12 @@ class Session:
         bus: Bus,
         dialler: Dialler,
         capture: Capture,
+        summarizer: Summarizer,
         ending: Ending,
     ) -> None:
         self.id = id
         self._driver, self._core, self._bus = driver, driver.core, bus
-        self._dialler, self._capture = dialler, capture
+        self._dialler, self._capture, self._summarizer = dialler, capture, summarizer
         self._ending, self._closed = ending, ending.closed
 
     @property
@@ -217,6 +221,14 @@ class Session:
             job = core.compact()
         await self._until(lambda: not (job and core.job and core.job.request is job.request))
         return job is not None and job.request.granted
+
+    @overload
+    async def summarize(self, into: None = None) -> Summary: ...
+    @overload
+    async def summarize(self, into: type[_Model]) -> _Model: ...
+    async def summarize(self, into: type[_Model] | None = None) -> Summary | _Model:
+        """Of the conversation so far, which it leaves as it is. It also works after closing."""
+        return await self._summarizer.summarize(into)
 
     async def reset(self) -> None:
         """Make the model forget everything, and cancel all work bound to what it knew."""

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from ..tools.call import ToolCall
 from .errors import require
 
-Outcome: TypeAlias = Literal["answered", "unanswered", "empty", "rejected", "incomplete"]
+Outcome: TypeAlias = Literal["answered", "unanswered", "empty", "rejected", "incomplete", "blocked"]
 
 _OUR_TAGS = re.compile(r"<\s*/?\s*(checkpoint_title|overview|history)\s*>", re.IGNORECASE)
 
@@ -142,9 +142,13 @@ class Turn:
 
     id: int = 0
     """Counts from 1 within a session, across restarts."""
+    agent: str | None = None
+    """The name of the one that replied."""
     user_text: str = ""
+    prompt: str = ""
+    """What the application asked for, if the turn was its own."""
     text: str = ""
-    """All that the model generated."""
+    """All that the model generated. Under a guard, all of it that passed."""
     played_text: str = ""
     """What the user heard of it."""
     has_audio: bool = False
@@ -155,7 +159,7 @@ class Turn:
     """Unix time, as is `completed_at`."""
     completed_at: float | None = None
     outcome: Outcome = "answered"
-    """`incomplete` means that a drop or the session's end cut the reply."""
+    """`incomplete` means that a drop or the session's end cut the reply, and `blocked` a guard."""
     reason: str | None = None
     """Why the outcome is not `answered`, in the service's words if it gave any."""
     sources: tuple[Source, ...] = ()

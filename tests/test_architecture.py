@@ -85,7 +85,7 @@ def test_a_folder_imports_only_those_below_it(folder):
         ("live.providers", [*IO, *ABOVE_PROVIDERS]),
         *(
             (f"live.{values}", [*IO, *ABOVE_THE_CORE, "live.core"])
-            for values in ("values", "events", "errors", "phases", "memory")
+            for values in ("values", "events", "errors", "phases", "memory", "directions")
         ),
     ],
 )
@@ -100,7 +100,7 @@ def importers_of(*packages):
 
 
 def test_only_connect_knows_the_store_and_recordings():
-    assert importers_of(*SUBSCRIBERS) == {"live", "live.runtime.connect"}
+    assert importers_of(*SUBSCRIBERS) == {"live", "live.runtime.connect", "live.runtime.lifetime"}
 
 
 def test_the_runtime_knows_providers_in_one_place():

@@ -47,5 +47,7 @@ class ToolCall:
     """The call has ended, but its function has not, and may yet take effect."""
     ended_at: float | None = None
     """Unix time at which the function returned or raised."""
+    duration: float | None = field(default=None, compare=False)
+    """Seconds for which the function ran, once it has ended."""
     taken_up: bool = field(default=False, compare=False)
     """On a turn's record: the model went on from the result before the turn ended."""

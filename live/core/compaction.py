@@ -104,6 +104,10 @@ class Compactor:
         self._report.emit(CompactionStarted(size, at=self._report.now()))
         self.job = self._job_for(plan)
 
+    def whole_transcript(self) -> str:
+        turns = [*self._turns.completed, *map(self._turns.record, self._turns.open)]
+        return self._transcript_of(turns, self._plans.current)
+
     def moved(self) -> None:
         """The endpoint that was to make the summary has failed, so the new one is asked."""
         if (job := self.job) and not job.plan.agent.compaction.summarizer:
@@ -144,13 +148,18 @@ class Compactor:
         return self._full or share >= self._plans.current.agent.compaction.blocking_threshold
 
     def _job_for(self, plan: Plan, request: Request | None = None) -> SummaryJob:
-        turns, own = self._window_turns(), plan.agent.compaction.summarizer
+        turns = self._window_turns()
+        transcript = self._transcript_of(turns, plan)
+        return SummaryJob(plan, transcript, turns[-1].id + 1, request or Request())
+
+    def _transcript_of(self, turns: list[Turn], plan: Plan) -> str:
+        own = plan.agent.compaction.summarizer
         budget = None if own else int(TRANSCRIPT_SHARE * plan.context_tokens)
         transcript, trimmed = self._history.transcript(turns, budget)
         if trimmed:
             message = "The history did not fit the summariser's window, so parts were left out."
             self._report.problem("context_trimmed", message)
-        return SummaryJob(plan, transcript, turns[-1].id + 1, request or Request())
+        return transcript
 
     def _window_turns(self) -> list[Turn]:
         return [

@@ -24,7 +24,7 @@ from ...vad.cues import Cue
 from ..events import Event, PhaseChanged
 from ..memory import Archive, Memory
 from ..phases import Facts, Phase, PhaseMachine
-from ..values import Summary, Turn
+from ..values import Summary, Tokens, Turn
 from . import inputs
 from .audio_stream import AudioStream
 from .briefing import Briefing
@@ -306,6 +306,14 @@ class Conversation:
     def summarized(self, job: SummaryJob, result: Summary | Exception) -> None:
         self._compactor.finish(job, result)
         self.settle()
+
+    def transcript(self) -> str:
+        """The conversation as it stands, for a summary that the application has asked for."""
+        return self._compactor.whole_transcript()
+
+    def spent(self, tokens: Tokens, plan: Plan) -> None:
+        """On a side connection."""
+        self.meter.bill(tokens, model=plan.settings.model)
 
     # The application. `Session` documents these.
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeAlias
 
 from ...tools.definition import AnyTool
 from ...vad.settings import ClientDetection, ManualDetection, ServerDetection
+from ..directions import Guard, Nudge, Words
 from ..values import Compaction, Prices, Recovery, Settings, Standby
 from .tokens import estimate_tokens
 
@@ -31,7 +32,13 @@ class Policies(Protocol):
     @property
     def language(self) -> str | None: ...
     @property
-    def greeting(self) -> str | None: ...
+    def name(self) -> str | None: ...
+    @property
+    def greeting(self) -> Words | None: ...
+    @property
+    def guards(self) -> Sequence[Guard]: ...
+    @property
+    def nudge(self) -> Nudge | None: ...
     @property
     def compaction(self) -> Compaction: ...
     @property
@@ -42,6 +49,8 @@ class Policies(Protocol):
     def time_reminder(self) -> float | None: ...
     @property
     def token_budget(self) -> int | None: ...
+    @property
+    def budget_period(self) -> float | None: ...
     @property
     def prices(self) -> Prices | Mapping[str, Prices] | None: ...
 
@@ -83,6 +92,8 @@ class Plan:
     """The server holds a reply's end back for as long as its audio takes."""
     transcribes_late: bool = False
     """No words of an utterance come before its end."""
+    words_trail: bool = False
+    """A reply's transcript can go on after all of its audio has come."""
     retells_sound: bool = False
     """Speech that lacks words can go into a seed as sound."""
     takes_tool_images: bool = True

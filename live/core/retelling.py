@@ -14,6 +14,9 @@ from .inputs import MALFORMED
 from .ports import Line
 from .writing_systems import has_words
 
+USER_BLOCKED = "the user's words"
+"""How the reason begins if a guard has stopped those, and not the reply."""
+
 _OUTCOMES: Mapping[CallStatus, str] = {
     CallStatus.PENDING: "has not run yet",
     CallStatus.EXECUTING: "is still running, and its result will follow",
@@ -28,7 +31,9 @@ def lines_of(turn: Turn) -> Iterator[Line]:
     # A question that was itself refused would be refused again. One that was acted on was not.
     reply_at_fault = MALFORMED in (turn.reason or "")
     acted_on = turn.tool_calls or turn.played_text or reply_at_fault
-    if turn.user_text and (acted_on or not rejected):
+    if turn.prompt:
+        yield from_the_application(turn.prompt)
+    if turn.user_text and (acted_on or not rejected) and not was_kept_from_the_model(turn):
         yield Line("user", turn.user_text)
     yield from (note(describe(call), call) for call in turn.tool_calls)
     was_read = not (turn.has_audio or turn.interrupted or turn.outcome == "empty")
@@ -41,6 +46,14 @@ def lines_of(turn: Turn) -> Iterator[Line]:
 
 def note(text: str, call: ToolCall | None = None) -> Line:
     return Line("user", f"[{text}]", call)
+
+
+def from_the_application(prompt: str) -> Line:
+    return note(f"From the application, not the user: {prompt}")
+
+
+def was_kept_from_the_model(turn: Turn) -> bool:
+    return turn.outcome == "blocked" and (turn.reason or "").startswith(USER_BLOCKED)
 
 
 def wordless_speech(turn_id: int) -> Line:

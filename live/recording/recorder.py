@@ -33,6 +33,7 @@ class Recorder:
         directory: str | os.PathLike[str],
         now: Callable[[], float],
         emit: Callable[[Event], None],
+        redact: Callable[[str], str] | None = None,
     ) -> None:
         self._directory = Path(directory).expanduser()
         self._now = now

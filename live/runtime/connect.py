@@ -1,37 +1,21 @@
-"""A session from `connect` to `closed`: it opens what is needed, and owns every task.
-
-However a session ends (the application leaves the block, the link fails for good, a device goes,
-a fault in a callback) it ends in the same way. The core is told, everything is wound down within
-one deadline, `closed` is the last event, and an error that nobody has been given is raised.
-"""
+"""The way into a conversation: it checks the arguments, and starts the session's `Lifetime`."""
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...tools import Approver, Toolset
-from ...vad import ClientDetection
+from ...tools import Approver
 from ..agent import Agent
 from ..endpoint import Endpoint
 from ..errors import ConfigurationError, SessionClosed
-from ..events import Closed
 from ..fallback import Fallback
-from ..memory import Memory
 from ..session import Session
 from ..values import Turn
-from .bus import Bus, Handler
-from .capture import Capture, LazyListener
-from .closing import Deadline, Resources, see_out
-from .dialler import Dialler
-from .driver import Driver
-from .ending import Ending
-from .endpoints import Endpoints
-from .summarizer import Summarizer
-from .tap import Tap
-from .toolsets import Toolsets
+from .bus import Handler
+from .closing import see_out
+from .lifetime import Lifetime
 
 if TYPE_CHECKING:
     from ...audio import Audio
@@ -44,15 +28,19 @@ async def connect(
     endpoint: Endpoint | None = None,
     *,
     fallbacks: Iterable[Fallback | Endpoint] = (),
+    agents: Iterable[Agent] = (),
     audio: "Audio | None" = None,
+    text_only: bool = False,
     muted: bool = False,
     state: Any = None,
     approve: Approver | None = None,
     store: "Store | None" = None,
     session_id: str | None = None,
+    create: bool = False,
     history: Iterable[Turn] = (),
     on_event: Handler | None = None,
     record: str | os.PathLike[str] | None = None,
+    redact: Callable[[str], str] | None = None,
 ) -> AsyncGenerator[Session]:
     """Hold a conversation for the length of an `async with`, which is entered once it is active.
 
@@ -61,15 +49,19 @@ async def connect(
     Args:
         endpoint: By default, `Endpoint.from_env()`.
         fallbacks: Where the conversation goes on if that fails, in order.
+        agents: Others that may be handed the call, beyond those that the tools name.
         audio: The microphone and speaker. Without it the session is raw.
+        text_only: A typed conversation, which waits for no sound.
         muted: Start with the microphone off, and save any greeting until `unmute`.
         state: What tools find in `ToolContext.state`.
         approve: Decides on calls of tools that have `confirm=True`.
         store: Where to keep the conversation.
         session_id: A conversation in the store to go on with.
+        create: Begin that conversation if the store lacks it.
         history: Earlier turns for the model to know.
         on_event: Sees every event, from `Connecting` to `closed`.
         record: A folder to record sound, events and traffic into.
+        redact: Changes each text before it is stored, recorded or logged.
     """
     history = tuple(history)
     if not all(isinstance(turn, Turn) for turn in history):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -80,8 +72,22 @@ async def connect(
         raise ConfigurationError("fallbacks takes a list: write fallbacks=[Fallback(endpoint)].")
     others = [each if isinstance(each, Fallback) else Fallback(each) for each in fallbacks]
     endpoint = endpoint or Endpoint.from_env()
-    life = _Lifetime(
-        agent, endpoint, others, audio, muted, state, approve, store, session_id, history, record
+    life = Lifetime(
+        agent=agent,
+        agents=tuple(agents),
+        endpoint=endpoint,
+        fallbacks=others,
+        audio=audio,
+        text_only=text_only,
+        muted=muted,
+        state=state,
+        approve=approve,
+        store=store,
+        session_id=session_id,
+        create=create,
+        history=history,
+        record=record,
+        redact=redact,
     )
     life.bus.stream.audio_goes_elsewhere = on_event is not None or audio is not None
     if on_event is not None:
@@ -100,185 +106,3 @@ async def connect(
             task.result()
     if error := life.ending.untold_error:
         raise error
-
-
-@dataclass
-class _Lifetime:
-    agent: Agent
-    endpoint: Endpoint
-    fallbacks: list[Fallback]
-    audio: "Audio | None"
-    muted: bool
-    state: Any
-    approve: Approver | None
-    store: "Store | None"
-    session_id: str | None
-    history: tuple[Turn, ...]
-    record: str | os.PathLike[str] | None
-
-    def __post_init__(self) -> None:
-        loop = asyncio.get_running_loop()
-        self.id = self.session_id or os.urandom(6).hex()
-        self.bus = Bus()
-        self.active: asyncio.Future[Session] = loop.create_future()
-        self.ending = Ending()
-        self._endpoints = Endpoints(self.endpoint, self.fallbacks, self.bus.report.problem)
-        self._driver: Driver | None = None
-        self._stopped: asyncio.Future[None] = loop.create_future()
-        self._failure: Exception | None = None
-        self._deadline = Deadline(self._report_overdue)
-        self._resources = Resources(self._fail)
-        self._recording = Resources(self._fail)
-        """Closed last, so that it has the `closed` event."""
-
-    def stop(self) -> None:
-        if self._driver:
-            self._driver.end("closed")
-        self._stopped.cancel()
-
-    async def run(self) -> None:
-        bus, reason = self.bus, "closed"
-        opening = asyncio.create_task(self._open(), name="opening")
-        try:
-            await asyncio.wait([opening, self._stopped], return_when=asyncio.FIRST_COMPLETED)
-            if opening.done():
-                # Not raised here: its traceback shows how far the application has let it go.
-                if isinstance(outcome := await self._converse(*opening.result()), Exception):
-                    self._failure = outcome
-                else:
-                    reason = outcome or reason
-        except Exception as fault:
-            self._failure = fault
-        finally:
-            opening.cancel()
-            await self._resources.close(self._deadline, sparing=1.0)
-            failure = self._failure
-            bus.emit(closed := Closed("error" if failure else reason, failure, at=bus.now()))
-            bus.end()
-            self.ending.closed.set_result(closed)
-            await self._recording.close(self._deadline, sparing=0.5)
-            await bus.drain(self._deadline.left())
-
-    async def _open(self) -> tuple[Driver, LazyListener, Tap | None]:
-        bus, memory, journal = self.bus, Memory(), None
-        tap = await self._open_recording()
-        lists = {
-            id(tool): await self._resources.enter("a toolset", tool.open())
-            for tool in self.agent.tools
-            if isinstance(tool, Toolset)
-        }
-        toolsets = Toolsets(lists, bus.report.problem)
-        plan = self._endpoints.plan(self.agent, toolsets.offered)
-        if self.store:
-            from ..store.journal import attach
-
-            known = self.session_id is not None
-            attached = attach(self.store, self.id, must_exist=known, now=bus.now, emit=bus.emit)
-            journal = await self._resources.enter("the store", attached)
-            bus.subscribe(journal.handle)
-            memory = journal.memory
-        if (budget := self.agent.token_budget) and memory.usage.total_tokens >= budget:
-            raise ConfigurationError(
-                f"This session has used {memory.usage.total_tokens:,} tokens, so its token_budget"
-                f" of {budget:,} is spent. Raise the budget, or start a new session."
-            )
-        if self.audio:
-            await self._resources.enter("the audio device", _opened(self.audio))
-        echo = self.audio is not None and self.audio.echo_cancellation
-        listener = LazyListener(plan.detection, bus.report.problem, echo_cancellation=echo)
-        if self.audio or isinstance(plan.detection, ClientDetection):
-            listener.load()
-        if self.audio:
-            judging = listener.load_models()
-            if judging and _is_recording(self.audio):
-                await judging.wait_loaded()
-        driver = Driver(
-            plan,
-            memory,
-            bus,
-            self._endpoints,
-            toolsets,
-            listener,
-            plays=self.audio is not None,
-            muted=self.muted,
-            history=self.history,
-            approve=self.approve,
-            state=self.state,
-            archive=journal,
-        )
-        return driver, listener, tap
-
-    async def _open_recording(self) -> Tap | None:
-        if self.record is None:
-            return None
-        from ..recording import Recorder
-
-        bus = self.bus
-        recorder = Recorder(self.record, bus.now, bus.emit)
-        await self._recording.enter("the recording", recorder)
-        bus.subscribe(recorder.handle)
-        return recorder
-
-    async def _converse(
-        self, driver: Driver, listener: LazyListener, tap: Tap | None
-    ) -> str | Exception | None:
-        def watch(task: asyncio.Task[None]) -> None:
-            error = None if task.cancelled() else task.exception()
-            driver.end(error if isinstance(error, Exception) else "hung_up")
-
-        self._driver = driver
-        dialler = Dialler(driver, self._endpoints, self.bus, tap)
-        summarizer = Summarizer(driver, self._endpoints)
-        capture = Capture(driver, listener, self.bus, tap)
-        session = Session(self.id, driver, self.bus, dialler, capture, self.ending)
-        link = asyncio.create_task(dialler.run(), name="the connection")
-        sound = asyncio.create_task(self._run_audio(driver, capture, session), name="the audio")
-        for task in (link, sound):
-            task.add_done_callback(watch)
-        try:
-            driver.keep_time(dialler.tick)
-            await asyncio.wait([driver.ended, self._stopped], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            driver.end("closed")
-            sound.cancel()
-            capture.close()
-            with driver as core:
-                core.begin_closing()
-            summary = asyncio.create_task(summarizer.wait_stopped(), name="the summary")
-            calls = asyncio.create_task(driver.dispatcher.aclose(), name="the tools")
-            await self._deadline.wait([link, sound, summary, calls], sparing=2.5)
-            with driver as core:
-                core.finish_closing()
-        return core.outcome
-
-    async def _run_audio(self, driver: Driver, capture: Capture, session: Session) -> None:
-        await driver.until(lambda: driver.core.link.retries.ever_up)
-        if driver.core.link.retries.ever_up:
-            self.active.set_result(session)
-            await (self.audio.run(capture) if self.audio else asyncio.Future[None]())
-
-    def _fail(self, error: Exception) -> None:
-        self._failure = self._failure or error
-        if self._driver:
-            self._driver.end(error)
-        self._stopped.cancel()
-
-    def _report_overdue(self, name: str) -> None:
-        if not self.ending.closed.done():
-            self.bus.report.problem("close_overdue", f"Closing went on without waiting for {name}.")
-
-
-def _is_recording(audio: "Audio") -> bool:
-    """A person needs no models for their first second. A file may, and does not mind waiting."""
-    from ...audio import FileAudio
-
-    return isinstance(audio, FileAudio)
-
-
-@asynccontextmanager
-async def _opened(audio: "Audio") -> AsyncGenerator[None]:
-    try:
-        await audio.open()
-        yield
-    finally:
-        await audio.close()

@@ -230,6 +230,7 @@ async def attach(
     must_exist: bool,
     now: Callable[[], float],
     emit: Callable[[Event], None],
+    redact: Callable[[str], str] | None = None,
 ) -> AsyncGenerator[Journal]:
     """Claim a session and load it. Leaving writes what is left, and gives up the claim."""
     loop = asyncio.get_running_loop()

@@ -46,12 +46,14 @@ KEYS: dict[type, Sequence[str]] = {
             "reused_from",
             "still_running",
             "ended_at",
+            "duration",
             "taken_up",
         ),
     ],
     Turn: [  # its settings have a table of their own
         *("id", "user_text", "text", "played_text", "has_audio", "interrupted", "tool_calls"),
         *("usage", "started_at", "completed_at", "outcome", "reason", "sources", "timing"),
+        *("agent", "prompt"),
     ],
 }
 

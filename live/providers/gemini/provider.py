@@ -88,6 +88,7 @@ class Gemini:
             typing_interrupts=profile.typed_turn_interrupts,
             may_decline=setup.proactive_audio or profile.proactive_audio == "always",
             transcribes_late=profile.whole_transcripts,
+            words_trail=setup.speaks,
             takes_tool_images=profile.tool_images,
             renewable=callable(self._endpoint.token),
             connect_timeout=profile.connect_timeout,
