@@ -1,7 +1,6 @@
-"""Where the local server's voices and chat models come from, and which of them can run here."""
+"""Where the local server's chat models come from, and which of them can run here."""
 
 import json
-import shutil
 from pathlib import Path
 
 from ...models.assets import HUB_ID, Asset, cache_name
@@ -10,16 +9,6 @@ from ..errors import ServerError
 from . import convert_llama
 
 CHAT_FILES = ("config.json", "tokenizer.json", "model*.safetensors")
-
-
-def voice(speaker: str) -> Asset:
-    name = f"en_US-{speaker}-medium"
-
-    def copy(source: Path, target: Path) -> None:
-        shutil.copyfile(source / f"{name}.onnx", target / "voice.onnx")
-        shutil.copyfile(source / f"{name}.onnx.json", target / "voice.json")
-
-    return Asset(name, "rhasspy/piper-voices", (f"en/en_US/{speaker}/medium/{name}.onnx*",), copy)
 
 
 def chat_model(name: str) -> Asset:

@@ -8,6 +8,7 @@ under `scheduler.py`.
 import _thread
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -20,6 +21,8 @@ from typing import Any, BinaryIO
 
 from ...models import whisper
 from ...models.errors import ModelError
+from ...models.voice import Voice
+from ...models.voice import asset as voice_asset
 from ..errors import ServerError
 from ..model import Call, Prompt
 from . import assets
@@ -29,6 +32,8 @@ from .scheduler import Cancelled, Job, Scheduler
 # Half of the logical processors: the rest are hyperthreads, slow cores or the application's.
 THREADS = min(8, max(2, (os.cpu_count() or 1) // 2))
 CLEAN_UP_SECONDS = 1.0
+# Markdown and emoji would be read out by name, and `[[` starts raw phonemes.
+UNSPOKEN = re.compile(r"[*_#`~|<>\[\]{}\\\x00-\x1f\u2600-\u27bf\U0001f000-\U0001faff]")
 
 
 class Models:
@@ -38,7 +43,7 @@ class Models:
         self._scheduler = scheduler
 
     def plan(self, voice: str, listen: bool, chat: str | None) -> Iterator[int]:
-        self._assets = {"voice": assets.voice(voice)}
+        self._assets = {"voice": voice_asset(voice)}
         if listen:
             self._assets["whisper"] = whisper.asset("openai/whisper-base")
         if chat:
@@ -46,8 +51,6 @@ class Models:
         yield sum(asset.download_bytes() for asset in self._assets.values())
 
     def load(self) -> Iterator[Path]:
-        from .voice import Voice
-
         folders = {role: asset.install() for role, asset in self._assets.items()}
         self._voice = Voice(folders["voice"], THREADS)
         if "whisper" in folders:
@@ -62,7 +65,7 @@ class Models:
         yield self._whisper.transcribe(pcm, self._scheduler.pause)
 
     def speak(self, text: str) -> Iterator[bytes]:
-        yield self._voice.speak(text)
+        yield b"".join(self._voice.sentences(UNSPOKEN.sub(" ", text)))
 
     def warm(self, prompt: Prompt) -> Iterator[None]:
         yield self._chat.warm(prompt)
