@@ -6,7 +6,7 @@ core, it does no I/O.
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...tools.definition import AnyTool
 from ..agent import Agent
@@ -50,6 +50,9 @@ class Provider(Protocol):
 
     def wire(self, opening: Opening, clock: Clock) -> Wire: ...
     def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest: ...
+    def setup_for_reading(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
+        """What a side connection that only reads aloud takes of an agent's raw `setup`."""
+        ...
 
     # Getting in, and keeping the credential out of everything else.
 

@@ -7,6 +7,7 @@ an agent is checked against its model's profile here, before anything is sent.
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ....tools.definition import AnyTool, GoogleSearch
 from ....vad.settings import ServerDetection
@@ -128,6 +129,11 @@ class Gemini:
 
     def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest:
         return SummaryRequest(plan.setup, transcript, now)
+
+    def setup_for_reading(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
+        generation: Mapping[str, Any] = raw.get("generationConfig") or {}
+        voice = {name: value for name, value in generation.items() if name == "speechConfig"}
+        return {"generationConfig": voice, "sessionResumption": None}
 
     def cure(self, code: int | None, reason: str) -> str:
         if code is None:

@@ -8,6 +8,7 @@ names, or else the default.
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
 from ....tools.definition import AnyTool
@@ -116,6 +117,9 @@ class OpenAI:
 
     def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest:
         return SummaryRequest(plan.setup, transcript, now)
+
+    def setup_for_reading(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"audio": {"output": decode.object_at(dict(raw), "audio", "output")}}
 
     def cure(self, code: int | None, reason: str) -> str:
         if code is None:
