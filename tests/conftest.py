@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# Only a test marked `real` may have the turn models, which every other would have to download.
-os.environ["ANTIPHON_TURN_MODELS"] = "off"
+# Only a test marked `real` may have the models, which every other would have to download.
+MODEL_SWITCHES = "ANTIPHON_TURN_MODELS", "ANTIPHON_LOCAL_VOICE"
+os.environ.update(dict.fromkeys(MODEL_SWITCHES, "off"))
 # NumPy's idle threads spin, on cores that other tests need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Without bytecode, every worker and every child process compiles the package again.
@@ -39,7 +40,8 @@ def private_environment(monkeypatch, tmp_path, request):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     if request.node.get_closest_marker("real"):
-        monkeypatch.delenv("ANTIPHON_TURN_MODELS")
+        for name in MODEL_SWITCHES:
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")
