@@ -17,6 +17,7 @@ from support.speech import RATE
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ANTIPHON = ("-m", "antiphon.cli")
+PATIENCE = 120  # Seconds, for each thing that is expected of a child.
 
 
 @dataclass
@@ -24,6 +25,9 @@ class Result:
     status: int
     out: str
     err: str
+
+    def __str__(self):
+        return f"status {self.status}\n--- stdout\n{self.out}--- stderr\n{self.err}"
 
     def events(self, kind=None):
         events = [json.loads(line) for line in self.out.splitlines()]
@@ -35,23 +39,43 @@ class Result:
 
 
 class Child:
-    def __init__(self, process):
+    def __init__(self, process, patience):
         self.process = process
+        self._patience = patience
         self._read = {"stdout": b"", "stderr": b""}
 
     async def expect(self, text, stream="stdout"):
         """The next line that holds `text`."""
+        async with self._awaiting(repr(text)):
+            return await self._line_with(text, stream)
+
+    async def expect_event(self, *kinds, **fields):
+        """The next event of one of `kinds` that has these `fields`."""
+        async with self._awaiting(f"{' or '.join(kinds)} {fields or ''}"):
+            while True:
+                event = json.loads(await self._line_with('"type": "', "stdout"))
+                if event["type"] in kinds and fields.items() <= event.items():
+                    return event
+
+    async def _line_with(self, text, stream):
         while line := await getattr(self.process, stream).readline():
             self._read[stream] += line
             if text in line.decode():
                 return line.decode()
-        raise AssertionError(f"It ended without {text!r}: {await self.finish()}")
+        raise EOFError
 
-    async def expect_event(self, kind, **fields):
-        while True:
-            event = json.loads(await self.expect(f'"type": "{kind}"'))
-            if fields.items() <= event.items():
-                return event
+    @asynccontextmanager
+    async def _awaiting(self, what):
+        """A wait that fails says what the child did instead."""
+        try:
+            async with asyncio.timeout(self._patience):
+                yield
+        except EOFError:
+            raise AssertionError(f"It ended without {what}:\n{await self.finish()}") from None
+        except TimeoutError:
+            self.process.kill()
+            result = await self.finish()
+            raise AssertionError(f"No {what} in {self._patience} s:\n{result}") from None
 
     def type(self, line):
         self.process.stdin.write(line.encode() + b"\n")
@@ -65,7 +89,9 @@ class Child:
 
 
 @asynccontextmanager
-async def python(*args, env=None, stdin=DEVNULL, cwd=None, executable=None, cold=False):
+async def python(
+    *args, env=None, stdin=DEVNULL, cwd=None, executable=None, cold=False, patience=PATIENCE
+):
     """Use `cold` if it matters that nothing has been imported yet: see `support.warm`."""
     args = list(map(str, args))
     env = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"} | (env or {})
@@ -77,7 +103,7 @@ async def python(*args, env=None, stdin=DEVNULL, cwd=None, executable=None, cold
             executable or sys.executable, *args, stdout=PIPE, stderr=PIPE, **options
         )
     try:
-        yield Child(process)
+        yield Child(process, patience)
     finally:
         with suppress(ProcessLookupError):
             process.kill()
