@@ -6,11 +6,14 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
+from ..tools.outcome import Successor
 from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
 from .core.plan import Detection
 from .directions import Guard, Nudge, Words, check_words
 from .errors import ConfigurationError, check_text, require
+from .providers.fields import TRANSCRIPT_FIELDS, removes
 from .providers.gemini.profiles import Profile
+from .team import team_of
 from .values import Compaction, Prices, Recovery, Standby
 
 AgentTool: TypeAlias = Callable[..., Any] | Toolset | GoogleSearch
@@ -23,7 +26,7 @@ _DETECTIONS: Mapping[str, Detection] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Agent:
+class Agent(Successor):
     """Immutable, and safe to share between sessions."""
 
     instructions: str = ""
@@ -88,6 +91,29 @@ class Agent:
             object.__setattr__(self, "setup", json.loads(json.dumps(dict(self.setup))))
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"setup must be plain JSON: {error}") from None
+        require(self.nudge is None or type(self.nudge) is Nudge, "nudge takes a Nudge.")
+        require(
+            not isinstance(self.guards, Guard), "guards takes a list: write guards=[Guard(...)]."
+        )
+        object.__setattr__(self, "guards", tuple(self.guards))
+        for guard in self.guards:
+            _check_enforceable(guard, self)
+        team_of(self)
+
+
+def _check_enforceable(guard: object, agent: Agent) -> None:
+    if not isinstance(guard, Guard):
+        raise ConfigurationError("Each of guards is a Guard: write Guard(function).")
+    cannot = f"The guard {guard.name!r} cannot be enforced"
+    searches = any(isinstance(tool, GoogleSearch) for tool in agent.tools)
+    require(
+        not (guard.on == "user" and searches),
+        f"{cannot}: the service runs GoogleSearch before the user's words can be checked.",
+    )
+    require(
+        not any(removes(agent.setup, path) for path in TRANSCRIPT_FIELDS[guard.on]),
+        f"{cannot}: `setup` turns off the transcript that it checks.",
+    )
 
 
 def _check_names(names: Sequence[str]) -> None:

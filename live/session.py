@@ -7,14 +7,16 @@ it. After the session has ended, each raises the error that ended it, or `Sessio
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from ..tools import Image, ToolError
 from ..vad import ManualDetection
 from .agent import Agent, AgentTool
 from .core.kept_audio import MAX_SECONDS
 from .core.ports import INPUT_BYTES_PER_SECOND
-from .errors import ConfigurationError, SessionClosed, check_text
+from .core.prompter import Direction
+from .directions import Say, Sound
+from .errors import ConfigurationError, SessionClosed, check_text, require
 from .events import Closed, Event, PhaseChanged, TurnCompleted
 from .phases import Phase
 from .runtime.bus import Bus, Handler
@@ -141,6 +143,46 @@ class Session:
             await self.wait_closed()
             raise SessionClosed("The session ended before the turn did.")
         return turn
+
+    async def prompt(
+        self, text: str, scheduling: Literal["when_idle", "interrupt"] = "when_idle"
+    ) -> Turn:
+        """Have the model speak to the application's words, and return its turn once complete.
+
+        A blocking tool cannot wait for what waits for it, so there it returns once it is queued.
+        """
+        check_text("text", text)
+        require(
+            scheduling in ("when_idle", "interrupt"),
+            f'scheduling must be "when_idle" or "interrupt", not {scheduling!r}.',
+        )
+        if (call := self._driver.dispatcher.caller) and not call.background:
+            with self._open() as core:
+                core.direct(Direction(text, scheduling))
+            return Turn(prompt=text, outcome="unanswered", reason="it waits for the tool to return")
+        return await self._direct(Direction(text, scheduling, is_awaited=True))
+
+    async def say(self, text: str, audio: Sound | None = None, interruptible: bool = True) -> Turn:
+        """Play exactly these words, and return their turn once they have been heard or cut.
+
+        Args:
+            audio: A recording of them: a file, or 24 kHz mono PCM16.
+            interruptible: If false, speech over them is kept, and answered afterwards.
+        """
+        call = self._driver.dispatcher.caller
+        moment = "when_silent" if call and not call.background else "when_idle"
+        return await self._direct(
+            Direction(Say(text, audio, interruptible), moment, is_awaited=True)
+        )
+
+    async def hand_off(self, agent: Agent) -> None:
+        """Return once the other agent has the call; or in a blocking tool, at once."""
+        call = self._open().dispatcher.caller
+        transfer = self._driver.hand_off(agent, call)
+        if call is None or call.background:
+            await self._until(lambda: transfer.done)
+            if transfer.error:
+                raise transfer.error
 
     async def send_audio(self, pcm: "bytes | bytearray | memoryview | NDArray[Any]") -> None:
         """In a raw session: 16 kHz mono, as PCM16 or an array of samples, in pieces of any size."""
@@ -283,6 +325,24 @@ class Session:
         with self._open() as core:
             self._driver.follow_toolsets()
             return core.send_text(text, image)
+
+    async def _direct(self, direction: Direction) -> Turn:
+        with self._open() as core:
+            self._driver.follow_toolsets()
+            core.direct(direction)
+        try:
+            await self._driver.until(lambda: direction.is_over)
+        except asyncio.CancelledError:
+            self._driver.guarded(lambda core: core.withdraw(direction))
+            raise
+        if direction.error:
+            raise direction.error
+        if direction.turn and direction.is_over:
+            turn = core.turns.record(direction.turn)
+            if turn.outcome == "answered" or not core.ended:
+                return turn
+        self._open()
+        raise SessionClosed("The session ended before the turn did.")
 
     async def _first(self, pick: Callable[[Event], _T | None]) -> _T:
         found: asyncio.Future[_T] = asyncio.get_running_loop().create_future()

@@ -12,7 +12,7 @@ class Control(Protocol):
 
     def should_stop(self) -> bool: ...
     def progress(self, value: Any) -> None: ...
-    def end_conversation(self) -> None: ...
+    def end_conversation(self, force: bool) -> None: ...
 
 
 class ToolContext(Generic[T]):
@@ -22,11 +22,18 @@ class ToolContext(Generic[T]):
     """
 
     def __init__(
-        self, state: T, call: ToolCall | None = None, _control: Control | None = None
+        self,
+        state: T,
+        call: ToolCall | None = None,
+        _control: Control | None = None,
+        *,
+        session: Any = None,
     ) -> None:
         self.state = state
         """What the application passed to `connect` as `state`."""
         self.call = call or ToolCall("", "", {})
+        self.session: Any = session
+        """The `Session` that the call is part of."""
         self._control = _control
 
     @property
@@ -39,7 +46,10 @@ class ToolContext(Generic[T]):
         if self._control:
             self._control.progress(value)
 
-    def end_conversation(self) -> None:
-        """Close the session once the model's reply to this call has played."""
+    def end_conversation(self, force: bool = False) -> None:
+        """Close the session once the model's reply to this call has played.
+
+        A user who speaks before then keeps the call. With `force`, they are not listened to.
+        """
         if self._control:
-            self._control.end_conversation()
+            self._control.end_conversation(force)

@@ -18,8 +18,8 @@ from .definition import AnyTool
 from .earlier import EarlierCalls
 from .errors import ToolError
 from .ledger import Answer, CallIds, Effect, Effects
-from .outcome import Outcome, raised
-from .run import MAX_PROGRESS, Run, start_soon
+from .outcome import Outcome, Successor, raised
+from .run import MAX_PROGRESS, Run, serving, start_soon
 from .threads import DaemonThreads
 
 MAX_CONCURRENT = 16  # blocking calls, and as many background ones, which cannot starve them
@@ -42,7 +42,9 @@ class DispatcherHost(Protocol):
         """Send this. A final answer comes just before the change that finishes its call."""
 
     def problem(self, code: str, message: str) -> None: ...
-    def end_conversation(self) -> None: ...
+    def end_conversation(self, call: ToolCall, force: bool) -> None: ...
+    def hand_off(self, call: ToolCall, successor: Successor) -> str | None:
+        """Return what to tell the model if it cannot be done."""
 
 
 @dataclass(slots=True)
@@ -71,6 +73,8 @@ class Dispatcher:
         self.ids = CallIds()
         self.effects = Effects(now)
         self._earlier = EarlierCalls(self.ids, self.effects, now)
+        self.session_for: Callable[[AnyTool], object] = lambda _: None
+        """For the session to set: what a tool finds in `ToolContext.session`."""
         self._host = host
         self._approve = approve
         self._state = state
@@ -90,6 +94,14 @@ class Dispatcher:
     def awaits_approval(self) -> bool:
         """Whether an approver, or the user, has been asked and has yet to answer."""
         return self._approvals.waiting
+
+    @property
+    def caller(self) -> ToolCall | None:
+        """The open call whose function or approver is running this code. A blocking one first."""
+        if (mine := serving.get()) is None:
+            return None
+        calls = (e.call for e in self._open.values() if mine in (e.run, e.call.id))
+        return min(calls, key=lambda call: call.background, default=None)
 
     def remember(self, calls: Iterable[ToolCall]) -> None:
         """The calls of an earlier process, oldest first. None of them will run again."""
@@ -121,8 +133,8 @@ class Dispatcher:
         entry = self._open[id] = _OpenCall(call, wire_id or None, tool, unprompted)
         if held:
             entry.hold = asyncio.get_running_loop().create_future()
-        serving = self._serve(entry, refusal, overloaded=len(self._open) > MAX_OPEN)
-        entry.task = start_soon(serving, f"call {name}")
+        work = self._serve(entry, refusal, overloaded=len(self._open) > MAX_OPEN)
+        entry.task = start_soon(work, f"call {name}")
         self._tasks.add(entry.task)
         entry.task.add_done_callback(self._tasks.discard)
         self._host.call_changed(call)
@@ -211,7 +223,7 @@ class Dispatcher:
             if await self._joined(entry, fingerprint):  # no new effect, so nothing to approve
                 return
             self._earlier.check_known(fingerprint)
-            if tool.confirm and (refused := await self._approvals.refusal(call, fingerprint)):
+            if tool.confirm and (refused := await self._refusal(call, fingerprint)):
                 self._finish(entry, CallStatus.REFUSED, refused)
             elif call.id in self._open:  # an approver may have swallowed the cancellation
                 if self._on_record:
@@ -225,6 +237,13 @@ class Dispatcher:
             # Still open only if the cancellation was not ours: an approver's prompt was withdrawn.
             self._abandon(entry, CallStatus.REFUSED, Outcome(error="Not done: it was withdrawn."))
             raise
+
+    async def _refusal(self, call: ToolCall, fingerprint: str) -> Outcome | None:
+        token = serving.set(call.id)
+        try:
+            return await self._approvals.refusal(call, fingerprint)
+        finally:
+            serving.reset(token)
 
     async def _joined(self, entry: _OpenCall, fingerprint: str) -> bool:
         """Answer a call from an earlier run, if it is a repeat of one."""
@@ -246,7 +265,8 @@ class Dispatcher:
         if len(self._running) >= MAX_RUNS:
             raise ToolError(f"Not run: {MAX_RUNS} earlier calls have not ended.")
         executing = replace(call, status=CallStatus.EXECUTING)
-        run = Run(tool, executing, arguments, self._state, self._threads, self._reports)
+        session = self.session_for(tool)
+        run = Run(tool, executing, arguments, self._state, session, self._threads, self._reports)
         self._running.add(run)
         self.effects.add(effect := Effect(call.id, fingerprint, tool.dedupe, run))
 
@@ -268,7 +288,9 @@ class Dispatcher:
             await asyncio.wait([run.task], timeout=run.tool.timeout)
         work = run.outcome if run and run.task.done() else effect.work
         if isinstance(work, Outcome):
-            entry.call = replace(entry.call, ended_at=time.time())
+            entry.call = replace(entry.call, ended_at=time.time(), duration=work.duration)
+            if work.successor and (why := self._host.hand_off(entry.call, work.successor)):
+                work = raised(ToolError(why))
             status = CallStatus.COMPLETED if work.error is None else CallStatus.FAILED
             self._finish(entry, status, work)
         elif run:
@@ -302,6 +324,7 @@ class Dispatcher:
             exception=outcome.exception,
             still_running=False,
             ended_at=time.time(),
+            duration=outcome.duration,
         )
         if outcome.returned:
             self.ids.keep(self._answer(entry, call, outcome))
@@ -356,9 +379,9 @@ class _RunReports:
         what = f"reported progress over {MAX_PROGRESS} times a second, and the rest was dropped"
         self.report_once("tool_progress_unsent", run, what)
 
-    def asked_to_end(self, run: Run) -> None:
-        if self._waiting_for(run):
-            self._host.end_conversation()
+    def asked_to_end(self, run: Run, force: bool) -> None:
+        for entry in self._waiting_for(run)[-1:]:
+            self._host.end_conversation(entry.call, force)
 
     def blocked_loop(self, run: Run, seconds: float) -> None:
         self.report_once(

@@ -25,6 +25,12 @@ _JSON_OPTIONS = (
 )
 
 
+class Successor:
+    """What a tool returns to pass the call on: an `Agent`, which this package does not know."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     result: Any = None
@@ -33,6 +39,8 @@ class Outcome:
     exception: BaseException | None = None
     returned: bool = False
     """The function ran to its end, even if its result cannot be sent."""
+    successor: Successor | None = None
+    duration: float | None = None
 
     @property
     def response(self) -> dict[str, Any]:
@@ -47,6 +55,9 @@ class Outcome:
 
 
 def returned(value: Any) -> Outcome:
+    if isinstance(value, Successor):
+        to = getattr(value, "name", None) or "another agent"
+        return Outcome(f"The call is being handed to {to}.", returned=True, successor=value)
     try:
         result, images = to_json(value)
     except ToolError as error:

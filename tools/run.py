@@ -13,6 +13,8 @@ import math
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import Executor
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from .call import ToolCall
@@ -26,6 +28,10 @@ MAX_BLOCKING = 0.1  # seconds that an async tool may hold the event loop before 
 MAX_PROGRESS = 10  # reports a second: more would crowd the audio out of the loop and the socket
 
 
+serving: ContextVar[object] = ContextVar("serving", default=None)
+"""The `Run` whose function this code is part of, or the id of the call that it is to approve."""
+
+
 def start_soon(coroutine: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
     """A task that waits for the loop's next pass, even where the loop starts its tasks eagerly."""
     return asyncio.Task(coroutine, name=name)
@@ -36,7 +42,7 @@ class RunListener(Protocol):
 
     def progressed(self, run: "Run", outcome: Outcome) -> None: ...
     def progressed_too_often(self, run: "Run") -> None: ...
-    def asked_to_end(self, run: "Run") -> None: ...
+    def asked_to_end(self, run: "Run", force: bool) -> None: ...
     def blocked_loop(self, run: "Run", seconds: float) -> None: ...
 
 
@@ -47,6 +53,7 @@ class Run:
         call: ToolCall,
         arguments: dict[str, Any],
         state: Any,
+        session: Any,
         threads: Executor,
         listener: RunListener,
     ) -> None:
@@ -59,7 +66,7 @@ class Run:
         self._second_ends, self._reports = -math.inf, 0
         self._loop = asyncio.get_running_loop()
         if name := tool.signature.context_parameter:
-            arguments = {**arguments, name: ToolContext(state, call, self)}
+            arguments = {**arguments, name: ToolContext(state, call, self, session=session)}
         self.task = start_soon(self._run(arguments, threads), f"tool {tool.name}")
 
     @property
@@ -93,14 +100,20 @@ class Run:
         elif self._reports == MAX_PROGRESS + 1:
             self._on_loop(self._listener.progressed_too_often, self)
 
-    def end_conversation(self) -> None:
-        self._on_loop(self._listener.asked_to_end, self)
+    def end_conversation(self, force: bool) -> None:
+        self._on_loop(self._listener.asked_to_end, self, force)
 
     def _on_loop(self, callback: Callable[..., None], *args: Any) -> None:
         with contextlib.suppress(RuntimeError):  # a thread can outlive the loop
             self._loop.call_soon_threadsafe(callback, *args)
 
     async def _run(self, arguments: dict[str, Any], threads: Executor) -> Outcome:
+        serving.set(self)
+        started_at = self._loop.time()
+        outcome = await self._call(arguments, threads)
+        return replace(outcome, duration=self._loop.time() - started_at)
+
+    async def _call(self, arguments: dict[str, Any], threads: Executor) -> Outcome:
         try:
             if self.tool.is_async:
                 started = self.tool.function(**arguments)

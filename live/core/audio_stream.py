@@ -28,7 +28,7 @@ class AudioStream:
         self._unanswered: dict[Draft, int | None] = {}
         """Where each utterance that the server has noticed ends, once it has."""
         self._connection_start = self._keep_all_until = 0
-        self._held = self._lost = self._paused = False
+        self.held = self._lost = self._paused = False
 
     @property
     def unanswered(self) -> list[Draft]:
@@ -76,12 +76,12 @@ class AudioStream:
             wire.pause_audio()
 
     def hold(self, held: bool) -> None:
-        if held != self._held:
-            self._held = held
+        if held != self.held:
+            self.held = held
             self.flush()
 
     def flush(self, until: float = math.inf) -> None:
-        if (wire := self._link.wire) and not self._held:
+        if (wire := self._link.wire) and not self.held:
             while self._audio.waiting and self._audio.taken < until:
                 wire.audio(self._audio.take())
 

@@ -36,7 +36,7 @@ class Briefing:
     def before_input(self, turn: Draft, *, spoken: bool) -> None:
         plan = self._plans.current
         self._link.retries.input_sent()
-        turn.run_under(plan.settings)
+        turn.run_under(plan)
         if plan.speech_interrupts if spoken else plan.typing_interrupts:
             self._replies.overtake(
                 "speech" if spoken else "text" if turn.user_text else "application"
@@ -82,9 +82,10 @@ class Briefing:
     def _turn_for(self, asked_in: Iterable[Draft]) -> Draft:
         """The turn in which the model is to speak of results: their own, if that still waits."""
         waiting = (turn for turn in asked_in if not turn.overtaken)
-        turn = next(waiting, None) or self._turns.begin(self._plans.current.settings)
+        turn = next(waiting, None) or self._turns.begin(self._plans.current)
         turn.reopen()
         return turn
 
     def _in_words(self, turn: Draft, answer: Answer) -> Line:
-        return note(self._context.within_limit(describe_late(answer.call, turn.user_text)))
+        asked_by = "" if turn.blocked else turn.user_text
+        return note(self._context.within_limit(describe_late(answer.call, asked_by)))

@@ -6,7 +6,7 @@ when it ends long after its turn.
 
 A call that comes during a pause is part of a reply that the user may be stopping. The dispatcher
 takes it as any other, so that it can be cancelled or outlive its connection, but holds it until
-the pause has ended.
+the pause has ended. So it does with a call that waits for a guard to pass the user's words.
 """
 
 import traceback
@@ -25,7 +25,7 @@ from .plan import Plans
 from .playout import Hold, Playout
 from .ports import Tools
 from .reporter import Reporter, logger
-from .results import Results
+from .results import STOPPED_BY_GUARD, Results
 from .turns import Turns
 
 REMEMBERED_ENDINGS = 256
@@ -48,7 +48,7 @@ class Calls:
         self.open: dict[str, ToolCall] = {}
         self.pending: set[str] = set()
         """Calls that the phase shows as awaiting dispatch."""
-        self._held: dict[str, Hold] = {}
+        self._held: dict[str, Hold | None] = {}
         self._asked_in: dict[str, Draft] = {}
         self._ended: OrderedDict[str, Draft] = OrderedDict()
 
@@ -80,13 +80,14 @@ class Calls:
             self._results.refuse(ToolCall(id or "", name, {}), _INTERRUPTED)
             return
         tools = plan.tools if turn.tools is None else turn.tools
-        refusal = _INTERRUPTED if unwanted else None
-        hold = None if unwanted else self._playout.hold
+        refusal = STOPPED_BY_GUARD if turn.blocked else _INTERRUPTED if unwanted else None
+        hold = self._playout.hold
+        held = not refusal and bool(hold or plan.guards["user"])
         call = self._tools.submit(
-            tools, id, name, args, turn.id, refusal, unprompted=turn.unprompted, held=bool(hold)
+            tools, id, name, args, turn.id, refusal, unprompted=turn.unprompted, held=held
         )
         if call:
-            if hold:
+            if held:
                 self._held[call.id] = hold
             self._results.asked(turn, call, id)
             self._asked_in[call.id] = turn
@@ -97,11 +98,23 @@ class Calls:
 
     def release_held(self) -> None:
         for id, hold in [*self._held.items()]:
-            if hold.outcome:
-                del self._held[id]
-                if hold.outcome == "resumed":
-                    self.pending.add(id)
-                self._tools.release(id, _INTERRUPTED if hold.outcome == "cut" else None)
+            turn, refusal = self._asked_in[id], None
+            if turn.blocked:
+                refusal = STOPPED_BY_GUARD
+            elif hold and hold.outcome == "cut":
+                refusal = _INTERRUPTED
+            elif hold and not hold.outcome:
+                continue
+            elif turn.cleared or not self._plans.current.guards["user"]:
+                self.pending.add(id)
+            else:
+                continue
+            del self._held[id]
+            self._tools.release(id, refusal)
+
+    def turn_waiting_for(self, call: ToolCall) -> Draft | None:
+        turn = self._asked_in.get(call.id)
+        return turn if turn and not (call.background or turn.overtaken) else None
 
     def cancel(self, wire_ids: Iterable[str]) -> None:
         for id in map(self._tools.ids.meant_by, wire_ids):
@@ -133,7 +146,8 @@ class Calls:
         if answer.images and not self._plans.current.takes_tool_images:
             message = f"This model takes no images from tools: {answer.call.name}'s were left out."
             self._report.problem("image_unsupported", message, answer.call.turn_id)
-        if answer.call.error == _INTERRUPTED and self._plans.current.replies_on_request:
+        unwanted = answer.call.error in (_INTERRUPTED, STOPPED_BY_GUARD)
+        if unwanted and self._plans.current.replies_on_request:
             answer = replace(answer, scheduling="silent")  # what cut it off has its own reply
         self._results.add(answer)
 

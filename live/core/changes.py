@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .compaction import Compactor
 from .completion import Completion
 from .continuity import Continuity
+from .floor import Floor
 from .link import Link
 from .model_context import ModelContext
 from .outbox import Outbox
@@ -26,6 +27,7 @@ class Changeover:
     _context: ModelContext
     _compactor: Compactor
     _outbox: Outbox
+    _floor: Floor
     _completion: Completion
     _continuity: Continuity
 
@@ -54,6 +56,7 @@ class Changeover:
 
     def _hold_input(self, between_turns: bool) -> None:
         due, busy = self._is_due, self._link.up and not self._link.takes_input
+        busy |= self._floor.protected_for is not None
         self._outbox.hold(inputs=due or busy, stream=(due and between_turns) or busy)
 
     @property
@@ -64,7 +67,11 @@ class Changeover:
     def _is_between_turns(self) -> bool:
         completion, in_line = self._completion, False
         for turn in self._turns.open:
-            if self._outbox.is_untouched(turn):
+            if turn.handing_over:
+                if turn.is_blocked():
+                    return False
+                in_line = True
+            elif self._outbox.is_untouched(turn):
                 in_line = True  # turns complete in order, so later ones may only be waiting for it
             elif not (turn.overtaken and turn.answered):
                 in_line |= completion.may_be_unheard(turn)  # it waits for the input that we hold

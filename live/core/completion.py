@@ -1,4 +1,4 @@
-"""When a turn is over, and when the session is.
+"""When a turn is over.
 
 A turn completes once no part has any business with it: its input has gone, its replies have ended,
 its calls are answered and its sound has been heard. Turns complete oldest first. Only the user's
@@ -41,7 +41,6 @@ class Completion:
         self._free_since: tuple[Draft, float] | None = None
         """The oldest turn, and since when it has lacked nothing but a transcript."""
         self._bad_turns = 0
-        self._ending: tuple[str, int] | None = None
 
     @property
     def has_work(self) -> bool:
@@ -54,28 +53,14 @@ class Completion:
         return not (self._turns.open or self._playout.busy or awaited)
 
     @property
-    def reason_to_end(self) -> str | None:
-        """Once the reply that is to be the last has been heard."""
-        if not self._ending or self._playout.busy or self._results.undelivered:
-            return None
-        reason, last_turn = self._ending
-        return None if any(t.id <= last_turn or t.answered for t in self._turns.open) else reason
-
-    def end_after(self, turn_id: int, reason: str) -> None:
-        self._ending = self._ending or (reason, turn_id)
-
-    def go_on(self) -> None:
-        self._ending = None
+    def is_idle(self) -> bool:
+        """Any open turn waits only for a transcript, or for a call that the model does not."""
+        owed = self._results.undelivered or any(map(self._is_owed_something, self._turns.open))
+        return not (owed or self._playout.busy or self._playout.has_unheard)
 
     def is_under_way(self, turn: Draft) -> bool:
         """Apart from its sound."""
-        return (
-            turn is self._floor.speaking
-            or self._outbox.holds(turn)
-            or self._replies.holds(turn)
-            or self._results.holds(turn)
-            or turn.awaits_calls(self._report.now())
-        )
+        return self._is_owed_something(turn) or turn.awaits_calls(self._report.now())
 
     def may_be_unheard(self, turn: Draft) -> bool:
         """Speech that was talked over, and drew not even a transcript, may have gone nowhere."""
@@ -115,6 +100,15 @@ class Completion:
         for turn in [self._turns.complete_oldest() for _ in range(len(self._turns.open))]:
             self._completed(turn)
         playout.cut()
+
+    def _is_owed_something(self, turn: Draft) -> bool:
+        return (
+            turn is self._floor.speaking
+            or turn.handing_over
+            or self._outbox.holds(turn)
+            or self._replies.holds(turn)
+            or self._results.holds(turn)
+        )
 
     def _completed(self, turn: Draft) -> None:
         outcome, reason = turn.outcome

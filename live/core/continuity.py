@@ -117,20 +117,21 @@ class Continuity:
         self._call_may_be_lost = bool(plan.tools and (self._replies.live or streamed))
         if streamed:
             self._floor.end_speech()
-        if plan.speaks and not self._playout.is_raw:
-            self._withdraw_unheard_replies()
+        self._withdraw_unheard_replies()
         self._calls.disconnected()
         self._replies.disconnected()
-        self._playout.reply_over(played=False)
+        self._playout.break_off()
         self._context.disconnected()
         self._outbox.disconnected()
 
     def _withdraw_unheard_replies(self) -> None:
-        """A transcript can run ahead of its sound. If none of that came, the user still waits."""
+        """If only a transcript came, or a guard still holds all that did, the user still waits."""
+        needs_sound = self._plans.current.speaks and not self._playout.is_raw
         for reply in self._replies.live:
-            turn, only_words = reply.turn, reply.spoke and not (reply.is_over or reply.discarded)
-            unheard = turn and only_words and not (turn.audio_bytes or turn.calls)
-            if turn and unheard:
+            turn, broke_off = reply.turn, reply.spoke and not (reply.is_over or reply.discarded)
+            if not (turn and broke_off) or turn.calls:
+                continue
+            if turn.passed_text == "" or (needs_sound and not turn.audio_bytes):
                 if turn.count_setback("unheard") == 1:  # or it could be asked for without end
                     self._outbox.take_back_answer(turn)
                 self._turns.withdraw_reply(turn)

@@ -3,7 +3,8 @@
 The core makes every decision of a session, and does no I/O. It is told what has happened (a server
 message, a block of sound, a tool's result, a call by the application, the passing of time) and
 answers in three ways: it writes to the `Wire`, appends to `events`, and states what it wants
-running as `attempt` and `job`. So any race can be tested as a plain sequence of calls.
+running as `attempt`, `job`, `checks` and `unvoiced`. So any race can be tested as a plain sequence
+of calls.
 
 Each part owns a few facts, and is handed only parts that were made before it, so the order below is
 also the order in which to read them. This class keeps only the session's start and end. A part
@@ -21,6 +22,7 @@ from ...tools.call import ToolCall
 from ...tools.image import Image
 from ...tools.ledger import Answer
 from ...vad.cues import Cue
+from ..directions import Say
 from ..events import Event, PhaseChanged
 from ..memory import Archive, Memory
 from ..phases import Facts, Phase, PhaseMachine
@@ -36,16 +38,21 @@ from .completion import Completion
 from .continuity import Continuity
 from .expectation import Expectation
 from .failover import Failover
+from .farewell import BUDGET, Farewell
 from .floor import Floor
+from .guards import Check, Guards, Objection
+from .hand_offs import HandOffs, Transfer
 from .history import History
 from .link import Attempt, Link
 from .microphone import Microphone
 from .model_context import ModelContext
+from .nudger import Nudger
 from .outbox import Outbox, Prompt
 from .pending_context import PendingContext
 from .plan import Plan, Plans
 from .playout import Playout
 from .ports import Clock, Detector, Opening, Speaker, Tools, Wire
+from .prompter import Direction, Prompter
 from .reception import Receipts, Reception
 from .recovery import Diagnosis, LinkRecovery
 from .replies import Replies
@@ -73,6 +80,7 @@ class Conversation:
         archive: Archive | None = None,
         history: Sequence[Turn] = (),
         muted: bool = False,
+        text_only: bool = False,
     ) -> None:
         self.events: deque[Event] = deque()
         """For the runtime to take, once a change is complete."""
@@ -89,7 +97,7 @@ class Conversation:
         )
         retries = Retries(plan.agent.recovery, plan.renewable, endpoints=len(plan.places))
         self.link = link = Link(report, phases, retries)
-        self.playout = playout = Playout(report, speaker)
+        self.playout = playout = Playout(report, speaker, is_read=text_only)
         self.turns = turns = Turns(report, playout, memory.turns, memory.next_turn)
         self._replies = replies = Replies(report, link)
         self._results = results = Results(report, plans, link, replies, tools.effects)
@@ -127,6 +135,41 @@ class Conversation:
             report, link, playout, turns, replies, results, context, compactor, outbox, floor
         )
 
+        # The application's side.
+        self._prompter = prompter = Prompter(
+            report,
+            plans,
+            link,
+            playout,
+            turns,
+            context,
+            pending,
+            floor,
+            transcripts,
+            calls,
+            completion,
+        )
+        self._guards = Guards(report, plans, playout, turns, context, outbox, floor, prompter)
+        self._hand_offs = hand_offs = HandOffs(
+            report, plans, link, turns, results, context, outbox, floor, prompter
+        )
+        self._farewell = farewell = Farewell(
+            playout, turns, results, context, floor, transcripts, prompter, hand_offs
+        )
+        self._nudger = Nudger(
+            report,
+            plans,
+            link,
+            playout,
+            turns,
+            floor,
+            microphone,
+            calls,
+            completion,
+            prompter,
+            farewell,
+        )
+
         # From one connection to the next.
         self._continuity = continuity = Continuity(
             report,
@@ -160,7 +203,7 @@ class Conversation:
             failover,
         )
         self._changes = Changeover(
-            plans, link, playout, turns, context, compactor, outbox, completion, continuity
+            plans, link, playout, turns, context, compactor, outbox, floor, completion, continuity
         )
         self._standby = StandbyWatch(
             report, plans, link, compactor, floor, calls, microphone, completion, continuity
@@ -172,7 +215,7 @@ class Conversation:
 
     @property
     def quiet(self) -> bool:
-        return self._completion.quiet
+        return self._completion.quiet and not (self._prompter.busy or self._hand_offs.pending)
 
     @property
     def language(self) -> str | None:
@@ -197,6 +240,16 @@ class Conversation:
         """The summary that the runtime should be making."""
         return self._compactor.job
 
+    @property
+    def checks(self) -> Sequence[Check]:
+        """The texts that it should be putting to guards."""
+        return self._guards.checks
+
+    @property
+    def unvoiced(self) -> Sequence[Direction]:
+        """The exact words whose sound it should be making."""
+        return self._prompter.unvoiced
+
     def settle(self) -> None:
         """Draw every conclusion from the facts as they now stand."""
         self.revision += 1
@@ -206,7 +259,7 @@ class Conversation:
             self._settle_link()
             if self.link.up == was_up:  # leaving a connection frees turns in its turn
                 self._continuity.save_checkpoint()
-                if reason := self._completion.reason_to_end:
+                if reason := self._farewell.reason_to_end:
                     self.end(reason)
                 return
 
@@ -236,7 +289,8 @@ class Conversation:
             if self.link.attempt is not attempt:
                 break
         # More audio for a reply that is being heard changes nothing, and is most of the traffic.
-        if changed or (heard and self.phases.phase is not Phase.MODEL_SPEAKING):
+        flows = self.phases.phase is Phase.MODEL_SPEAKING and not self.playout.screenings
+        if changed or (heard and not flows):
             self.settle()
 
     def take_last(self, news: Iterable[inputs.Input]) -> None:
@@ -298,13 +352,33 @@ class Conversation:
             self._floor.cut("tool")
         self._calls.answered(answer)
 
-    def end_after_reply(self, reason: str) -> None:
-        self._completion.end_after(self.turns.next_id - 1, reason)
+    def end_after_reply(self, call: ToolCall, *, force: bool) -> None:
+        """Speech since a blocking call was made counts as speech over the goodbye."""
+        newest = self.turns.next_id - 1 - (self._floor.speaking is not None)
+        last_turn = newest if call.background else call.turn_id or newest
+        self._farewell.end_after(last_turn, "tool", firm=force)
+        if force:
+            self.microphone.mute()
+
+    def hand_off(self, plan: Plan, call: ToolCall | None) -> Transfer:
+        """`call` is the one that asks for it, if any does."""
+        turn = call and self._calls.turn_waiting_for(call)
+        transfer = self._hand_offs.request(plan, turn, by_tool=call is not None)
+        self._greeting = None
+        return transfer
 
     # Jobs.
 
     def summarized(self, job: SummaryJob, result: Summary | Exception) -> None:
         self._compactor.finish(job, result)
+        self.settle()
+
+    def checked(self, check: Check, objection: Objection | None) -> None:
+        self._guards.finish(check, objection)
+        self.settle()
+
+    def voiced(self, direction: Direction, sound: bytes | Exception) -> None:
+        self._prompter.voiced(direction, sound)
         self.settle()
 
     def transcript(self) -> str:
@@ -318,12 +392,24 @@ class Conversation:
     # The application. `Session` documents these.
 
     def send_text(self, text: str, image: Image | None = None) -> int:
+        if isinstance(self._greeting, Say) and not self._greeting.interruptible:
+            self._greet()
+            self.settle()
         self._changes.make_if_due()
         turn = self._floor.prompt(Prompt(text, image), typed=True)
         self._calls.user_said(turn)
         self._greeting = None
         self.wake()
         return turn.id
+
+    def direct(self, direction: Direction) -> None:
+        self._prompter.check_room()
+        self._prompter.add(direction)
+        self.settle()
+
+    def withdraw(self, direction: Direction) -> None:
+        self._prompter.withdraw(direction)
+        self.settle()
 
     def show(self, frame: Image) -> None:
         self._outbox.add_video(frame)
@@ -368,7 +454,7 @@ class Conversation:
         self._calls.reset()
         self._end_turns("reset")
         self.turns.take_no_late_transcripts()
-        self._completion.go_on()
+        self._farewell.call_off()
         self._outbox.add_video(None)
         self._compactor.reset()
         self.settle()
@@ -408,9 +494,12 @@ class Conversation:
         match news:
             case inputs.Ready():
                 self._failover.connected()
+                self._hand_offs.connecting()
+                if not self.microphone.muted:  # one that is warming up waits until someone is there
+                    self._greet()
+                self._prompter.begin_next(handing_off=self._hand_offs.pending is not None)
                 self._changes.connecting()
                 self._continuity.connected()
-                self._greet()
             case inputs.Leaving(by):
                 self.link.leave_before(by)
             case inputs.Lost(error):
@@ -429,7 +518,9 @@ class Conversation:
             case inputs.SpeechBegan() | inputs.SpeechOver():
                 self._transcripts.signalled(news)
             case inputs.UserText():
-                if (turn := self._transcripts.add(news)) and not news.provisional:
+                if turn := self._transcripts.add(news):
+                    self._guards.user_said(turn)
+                if turn and not news.provisional:
                     self._calls.user_said(turn)
                     self._compactor.transcribed(turn)
             case inputs.Unasked():
@@ -447,21 +538,28 @@ class Conversation:
     def _settle_turns(self) -> None:
         self.turns.note_first_sound()
         self._context.correct_cut_replies()
+        self._guards.settle()
         self._calls.release_held()
+        self._farewell.settle()
+        self._prompter.catch_up()
         self._show_phase()
         if completed := self._completion.complete_ready():
             self._standby.busy()
             if self.meter.budget_spent:
-                self._completion.end_after(completed[-1].id, "token_budget")
+                self._farewell.end_after(completed[-1].id, BUDGET, firm=True)
             else:
                 self._compactor.consider()
+        self._nudger.settle()
+        if self._prompter.busy and not self._farewell.reason_to_end:
+            self._prompter.begin_next(handing_off=self._hand_offs.pending is not None)
+            self._show_phase()
 
     def _settle_link(self) -> None:
         if self.link.dozing and self._completion.has_work:
             self.link.wake()
         self._changes.make_if_due()
         busy = self._floor.speaking or self._replies.live or self._calls.blocking
-        if self.link.takes_input and not (busy or self.playout.hold):
+        if self.link.takes_input and not (busy or self.playout.hold or self._hand_offs.in_mid_turn):
             self._outbox.use_lull()
             self._recovery.leave_if_quiet()
 
@@ -475,12 +573,12 @@ class Conversation:
         self.phases.follow(Facts(bool(calls.pending), speaking, audible, calls.blocking))
 
     def _greet(self) -> None:
-        """A session that is only warming up saves its greeting until someone is there."""
-        if self._greeting and not self.microphone.muted:
-            greeting, self._greeting = self._greeting, None
-            self._floor.prompt(Prompt(greeting), typed=False)
-            self.link.wake()
+        if greeting := self._greeting:
+            self._greeting = None
+            moment = "when_silent" if isinstance(greeting, Say) else "when_idle"
+            self._prompter.add(Direction(greeting, moment, lapses=True, is_opening=True))
 
     def _end_turns(self, reason: str) -> None:
         self.microphone.discard()
+        self._guards.clear()
         self._completion.complete_all(reason)

@@ -9,6 +9,7 @@ A turn can be stopped in several ways, which are apart from each other:
     overtaken     Newer input has come. It no longer waits for its calls.
     interrupted   The user did not hear all of its reply. This is what the record shows.
     silenced      The application called `interrupt`. Nothing more of it is played, shown or run.
+    blocked       A guard has stopped its reply or the user's words. It is silenced too.
     spared        The server stopped its reply for what we heard as noise, so it plays on.
 """
 
@@ -19,8 +20,9 @@ from typing import Literal
 
 from ...tools.call import ToolCall
 from ...tools.definition import AnyTool
-from ..values import Outcome, Settings, Source, Timing, Tokens, Turn
+from ..values import Outcome, Source, Timing, Tokens, Turn
 from .loudness import is_loud
+from .plan import Plan
 from .ports import OUTPUT_RATE
 
 SILENT = "the reply's audio was silent"
@@ -32,7 +34,7 @@ _SILENT_REPLY_BYTES = 3 * 2 * OUTPUT_RATE
 class Draft:
     id: int
     started_at: float
-    settings: Settings
+    plan: Plan
     maybe_spoken: bool = False
     """The reply came with no sign of what drew it, so a transcript may yet follow."""
     completed_at: float | None = None
@@ -48,7 +50,14 @@ class Draft:
     transcribed: int = 0
     has_gap: bool = False
     """Some of its utterances were transcribed, and some could not be."""
+    words_are_final: bool = True
+    """False if the server does not say whether more of the transcript is to come."""
+    by_voice: bool = False
+    """The model is answering speech, whether or not the server has shown any."""
+    cleared: bool = False
+    """The guards on the user's words have passed them all."""
     spoken_seconds: float = 0.0
+    prompt: str = ""
 
     answered: bool = False
     unprompted: bool = False
@@ -57,6 +66,8 @@ class Draft:
     """The server has ended its reply, and has been sent nothing that would draw more."""
     text: str = ""
     aside: str = ""
+    passed_text: str | None = None
+    """Under a guard, only this much of the text is for the user or the record."""
     played_text: str = ""
     """Fixed when the turn completes. Until then `Playout` has it."""
     audio_bytes: int = 0
@@ -68,6 +79,10 @@ class Draft:
     silenced: bool = False
     interrupted: bool = False
     spared: bool = False
+    blocked: str | None = None
+    """Why."""
+    handing_over: bool = False
+    """One of its calls has passed the call on, so the rest of it is for the next agent."""
 
     calls: dict[str, ToolCall] = field(default_factory=dict[str, ToolCall])
     tools: Mapping[str, AnyTool] | None = None
@@ -97,6 +112,9 @@ class Draft:
     def typed(self, text: str) -> None:
         self.user_text = text
 
+    def asked_for(self, prompt: str) -> None:
+        self.prompt = prompt
+
     def begin_utterance(self) -> None:
         self.utterances += 1
         self.timing = Timing()
@@ -115,24 +133,41 @@ class Draft:
         most = max(self.utterances, 1)
         self.transcribed = most if whole else min(self.transcribed + 1, most)
 
-    def mark_gap(self, has_gap: bool) -> None:
-        self.has_gap = has_gap
+    def describe_words(self, *, has_gap: bool, final: bool) -> None:
+        self.has_gap, self.words_are_final = has_gap, final
+
+    def mark_cleared(self, cleared: bool) -> None:
+        self.cleared = cleared
 
     def show_transcript(self) -> None:
         self.shown = self.user_text
 
-    def run_under(self, settings: Settings) -> None:
+    def run_under(self, plan: Plan) -> None:
         if not self.answered:
-            self.settings = settings
+            self.plan = plan
+
+    def pass_to(self, plan: Plan) -> None:
+        self.plan, self.tools, self.closed = plan, None, False
 
     def time(self, **moments: float | None) -> None:
         self.timing = replace(self.timing, **moments)
 
     # The model's side.
 
-    def begin_answer(self, *, unprompted: bool) -> None:
+    def begin_answer(self, *, unprompted: bool, by_voice: bool = False) -> None:
         self.answered, self.closed, self.verdict = True, False, None
         self.unprompted |= unprompted
+        self.by_voice |= by_voice
+
+    def recite(self, text: str, pcm: bytes, now: float) -> None:
+        """The application's own words, for which the server owes nothing."""
+        self.answered = self.closed = True
+        self.text = text
+        if pcm:
+            self.add_audio(pcm, now)
+
+    def add_passed(self, text: str = "") -> None:
+        self.passed_text = (self.passed_text or "") + text
 
     def add_text(self, text: str, *, aside: bool = False) -> None:
         if aside:
@@ -155,6 +190,7 @@ class Draft:
     def forget_reply(self) -> None:
         self.text, self.aside, self.audio_bytes, self.verdict = "", "", 0, None
         self.answered = self.closed = self.loud = False
+        self.passed_text = None
         self.time(first_audio_received=None, first_audio_played=None)
 
     def close(self) -> None:
@@ -197,6 +233,12 @@ class Draft:
     def silence(self) -> None:
         self.silenced = True
 
+    def block(self, why: str) -> None:
+        self.blocked, self.silenced = why, True
+
+    def hand_over(self, handing_over: bool) -> None:
+        self.handing_over = handing_over
+
     def interrupt(self) -> None:
         self.interrupted = True
         if self.verdict == ("incomplete", NOISE):  # it was speech after all
@@ -220,6 +262,8 @@ class Draft:
 
     @property
     def outcome(self) -> tuple[Outcome, str | None]:
+        if self.blocked:
+            return "blocked", self.blocked
         if self.verdict:
             return self.verdict
         if self.audio_bytes >= _SILENT_REPLY_BYTES and not (self.loud or self.interrupted):
@@ -230,8 +274,10 @@ class Draft:
         outcome, reason = self.outcome
         return Turn(
             id=self.id,
+            agent=self.plan.agent.name,
             user_text=self.shown.strip() or self.user_text,
-            text=self.text or self.aside,
+            prompt=self.prompt,
+            text=(self.text or self.aside) if self.passed_text is None else self.passed_text,
             played_text=played_text,
             has_audio=self.audio_bytes > 0,
             interrupted=self.interrupted,
@@ -243,5 +289,5 @@ class Draft:
             reason=reason,
             sources=tuple(self.sources),
             timing=self.timing,
-            settings=self.settings,
+            settings=self.plan.settings,
         )

@@ -5,7 +5,8 @@ A reply that is audible is interrupted, and the speech begins a new turn. One th
 yet is withdrawn, and the speech continues the turn that they had only paused in.
 
 Until a sound is known to be such speech, the reply only gives way to it, and the server is told
-nothing.
+nothing. Words that the application has protected give way to nothing: the user's turn begins all
+the same, and its input is held until they have been heard.
 """
 
 import math
@@ -47,6 +48,10 @@ class Floor:
 
     def __post_init__(self) -> None:
         self.speaking: Draft | None = None
+        self.last_user_turn = 0
+        """The id of the newest one that the user spoke or typed in."""
+        self.protected_for: object | None = None
+        self._protected_from = 0
         self._noise_until = -math.inf
 
     # A sound over the reply, which may or may not be speech.
@@ -59,13 +64,21 @@ class Floor:
     def sound_began(self) -> None:
         if self._plans.current.server_detects:
             self._noise_until = math.inf
-        self._playout.duck(self._oldest_id)
+        if not self.protected_for:
+            self._playout.duck(self._oldest_id)
 
     def sound_is_voice(self) -> None:
-        self._playout.pause(self._oldest_id)
+        if not self.protected_for:
+            self._playout.pause(self._oldest_id)
 
     def sound_is_speech(self) -> None:
         self._noise_until = -math.inf
+
+    def cut_for_the_server(self) -> None:
+        """With server detection: stop for speech, if the server cannot hear it or the reply."""
+        unaware = self._outbox.holds_stream or self._playout.is_reciting
+        if unaware and self._plans.current.speech_interrupts:
+            self.cut("speech")
 
     def sound_ended(self, verdict: RestoreReason | None = None) -> None:
         self._noise_until = min(self._noise_until, self._report.now() + NOISE_MEMORY)
@@ -85,7 +98,7 @@ class Floor:
             turn = self._begin("speech", interrupting=plan.speech_interrupts)
         if not plan.server_detects:
             self.sound_ended()  # if it cut nothing
-        self.speaking = turn
+        self.speaking, self.last_user_turn = turn, max(turn.id, self.last_user_turn)
         turn.begin_utterance()
         self._report.emit(SpeechStarted(at=self._report.now(), turn_id=turn.id))
         self._outbox.begin_speech(turn)
@@ -118,17 +131,40 @@ class Floor:
             self.speaking = None
             self._report.emit(SpeechEnded(at=self._report.now(), turn_id=turn.id))
 
-    def prompt(self, prompt: Prompt, *, typed: bool) -> Draft:
+    def prompt(self, prompt: Prompt, *, typed: bool = False) -> Draft:
         """Ask for a reply. A prompt that is not `typed` is the application's, as a greeting is."""
         self._outbox.check_room(prompt)
+        if not typed:  # a prompt has waited for its moment, so what it finds is to be cut
+            self.cut("application")
         cause = "text" if typed else "application"
         turn = self._begin(cause, interrupting=self._plans.current.typing_interrupts)
         turn.time(speech_ended=self._report.now())
+        turn.asked_for(prompt.asked)
         if typed:
+            self.last_user_turn = turn.id
             turn.typed(prompt.text)
             self._report.emit(TextSent(prompt.text, at=self._report.now(), turn_id=turn.id))
         self._outbox.add_prompt(turn, prompt)
         return turn
+
+    # The application's exact words.
+
+    def begin_own_turn(self, *, cutting: bool, overtaking: bool) -> Draft:
+        for earlier in self._turns.open if overtaking else ():
+            earlier.overtake()
+        if cutting:
+            self._cut("application")
+        return self._turns.begin(self._plans.current)
+
+    def protect(self, words: object) -> None:
+        if not self.protected_for:
+            self.protected_for, self._protected_from = words, self._turns.next_id
+
+    def unprotect(self, words: object) -> None:
+        if self.protected_for is words:
+            self.protected_for = None
+            if self.last_user_turn >= self._protected_from:  # whatever is queued behind them
+                self.cut("speech")
 
     # Cutting the model short.
 
@@ -137,14 +173,22 @@ class Floor:
         for turn in self._turns.open:
             if turn is not self.speaking:
                 turn.silence()
-        self.cut("application")
+        self._cut("application")
+
+    def stop_for_guard(self, turn: Draft) -> None:
+        """Any other turn's reply is left alone."""
+        reply, playout = self._replies.live_for(turn), self._playout
+        others = any(playout.is_playing(t.id) for t in self._turns.open if t is not turn)
+        if playout.is_playing(turn.id) and not others:
+            self._silence("guard", also=[])
+        playout.drop_held(turn.id)
+        if reply:
+            self._replies.discard(reply, playout.position, "guard")
 
     def cut(self, cause: InterruptCause) -> None:
         """Silence what is playing, and discard the rest of whatever the server is saying."""
-        live = self._replies.live
-        self._silence(cause, also=[r.turn for r in live if r.spoke and not r.is_over])
-        for reply in live:
-            self._replies.discard(reply, self._playout.position, cause)
+        if not self.protected_for:
+            self._cut(cause)
 
     def drop_early_reply(self, turn: Draft, cause: InterruptCause) -> None:
         """What has come for this turn is not its answer."""
@@ -154,7 +198,7 @@ class Floor:
 
     def stop_playing(self, turn: Draft, cause: InterruptCause) -> None:
         """The server has interrupted this turn. A newer one that is playing is left alone."""
-        if self._playout.is_playing(turn.id):
+        if self._playout.is_playing(turn.id) and not self.protected_for:
             self._silence(cause, also=[])
 
     def fall_silent(self, cause: InterruptCause) -> None:
@@ -168,6 +212,12 @@ class Floor:
     @property
     def _oldest_id(self) -> int | None:
         return self._turns.open[0].id if self._turns.open else None
+
+    def _cut(self, cause: InterruptCause) -> None:
+        live = self._replies.live
+        self._silence(cause, also=[r.turn for r in live if r.spoke and not r.is_over])
+        for reply in live:
+            self._replies.discard(reply, self._playout.position, cause)
 
     def _silence(self, cause: InterruptCause, also: list[Draft | None]) -> None:
         playout, cut = self._playout, list[Draft]()
@@ -185,13 +235,13 @@ class Floor:
             self._turns.interrupt(turn, cause)
 
     def _begin(self, cause: InterruptCause, *, interrupting: bool) -> Draft:
-        if interrupting:
+        if interrupting := interrupting and not self.protected_for:
             self.cut(cause)
         owed = () if interrupting else {reply.turn for reply in self._replies.live}
         for earlier in self._turns.open:
             if not (earlier.overtaken or earlier in owed):
                 earlier.overtake()
-        return self._turns.begin(self._plans.current.settings)
+        return self._turns.begin(self._plans.current)
 
     def _paused_turn(self) -> Draft | None:
         """The turn that new speech continues: one whose reply nobody has heard or acted on."""

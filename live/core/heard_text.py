@@ -11,8 +11,19 @@ from .writing_systems import spoken_length, word_ends
 
 SLOWEST, USUAL, FASTEST = 5.0, 16.0, 30.0
 """Letters a second."""
+LEISURELY, DRAWLING = 11.0, 7.0
+"""If a whole reply is slower than the first, words may be missing. Than the second, they are."""
 MARGIN = 8
 """Letters by which the estimate may well be behind."""
+LETTERS_IN_A_DIGIT = 5
+LINGERING = 0.8
+"""Seconds that even one short word can take."""
+
+
+def could_take(text: str, seconds: float, pace: float) -> bool:
+    """Whether saying the text, at this many letters a second or faster, can last so long."""
+    letters = spoken_length(text.strip()) + LETTERS_IN_A_DIGIT * sum(map(str.isdigit, text))
+    return seconds <= (letters / pace + LINGERING if letters else 0)
 
 
 class HeardText:
@@ -35,6 +46,16 @@ class HeardText:
             self._start = position
         self._samples += samples
         self.whole = False
+
+    @property
+    def text(self) -> str:
+        return self._before_cut + self._text
+
+    def take_back(self, characters: int, samples: int) -> None:
+        """The end of the text, and of the audio, will never be played."""
+        self._text = self._text[: len(self._text) - characters]
+        self._length, self._samples = spoken_length(self._text), self._samples - samples
+        self._marks, self.whole = [(0, 0)], False
 
     def end_audio(self, *, whole: bool) -> None:
         self.whole = whole

@@ -132,8 +132,7 @@ class Microphone:
             case SpeechStart():
                 self._voice_heard = True
                 self._transcripts.voice_confirmed()
-                if not self._link.up and self._plans.current.speech_interrupts:
-                    self._floor.cut("speech")  # there is no server to do it
+                self._floor.cut_for_the_server()
             case SpeechEnd():
                 self._transcripts.voice_ended()
                 self._sound_ended()

@@ -123,10 +123,14 @@ class ModelContext:
 
     def moved(self) -> None:
         """To another endpoint, which knows nothing and must be given nothing of the last one's."""
+        self._seed_limit = None
+        self.start_clean("another endpoint")
+
+    def start_clean(self, reason: str) -> None:
+        """Afresh, and with no way back to this connection."""
         self._checkpoints.discard()
         self._pending.forget_update()
-        self._seed_limit = None
-        self.start_afresh("another endpoint")
+        self.start_afresh(reason)
 
     def go_back(self) -> bool:
         """No fresh connection can be had. Say whether the last one can be resumed instead."""
@@ -138,8 +142,12 @@ class ModelContext:
     # New settings, and new windows.
 
     def change_plan(self, first_turn: int) -> None:
+        role = self._plans.current.role
         self._plans.advance(first_turn)
-        self._tell_plan(first_turn)
+        if self._plans.current.role == role:
+            self._tell_plan(first_turn)
+        else:
+            self.start_clean("a hand-off")
 
     def undo_change(self, refusal: object) -> bool:
         """Go back on the newest unproven change of plan, and say whether there was one."""
@@ -154,7 +162,7 @@ class ModelContext:
         """The connection stays open. A plan that a later one has replaced no longer matters."""
         if origin == self._plans.current.origin and self._plans.undo():
             for turn in self._turns.open:  # its input went out behind the update
-                turn.run_under(self._plans.current.settings)
+                turn.run_under(self._plans.current)
             self._tell_plan(self._turns.first_unfinished_id)
             self._report.problem("update_refused", f"{reason} The earlier settings stay.")
 

@@ -34,6 +34,10 @@ class Prompt(NamedTuple):
     image: Image | None = None
     results: Sequence[Line] = ()
     """If the text is tools' results in words."""
+    asked: str = ""
+    """The application's own words in it, for the record."""
+    ahead: bool = False
+    """Of the microphone's stream, since any speech in that may depend on it."""
 
     @property
     def size(self) -> int:
@@ -86,6 +90,11 @@ class Outbox:
         return [entry.turn for entry in self._inputs if not entry.answered]
 
     @property
+    def holds_stream(self) -> bool:
+        """With server detection: the server does not hear the microphone for now."""
+        return self._stream.held or not self._link.up
+
+    @property
     def to_resend(self) -> set[Draft]:
         return {*self.unanswered, *self._stream.unanswered}
 
@@ -125,8 +134,7 @@ class Outbox:
             )
 
     def add_prompt(self, turn: Draft, prompt: Prompt) -> None:
-        # Results go ahead of the stream, since any speech in that may depend on them.
-        self._add(_Input(turn, prompt, 0 if prompt.results else self._stream.position))
+        self._add(_Input(turn, prompt, 0 if prompt.ahead else self._stream.position))
         self._typed_bytes += prompt.size
         self.flush()
 
@@ -173,7 +181,8 @@ class Outbox:
         """Send what might interrupt a reply, now that there is none to interrupt."""
         if untold := self._briefing.results_to_speak_of(all_calls=all_calls):
             turn, lines = untold
-            self.add_prompt(turn, Prompt("\n".join(line.text for line in lines), results=lines))
+            text = "\n".join(line.text for line in lines)
+            self.add_prompt(turn, Prompt(text, results=lines, ahead=True))
         self._briefing.tell_notes()
         self._briefing.ask_about_results()
 
@@ -219,7 +228,7 @@ class Outbox:
         unheeded = (entry.content for entry in entries if not entry.answered)
         return [line for each in unheeded if isinstance(each, Prompt) for line in each.results]
 
-    def give_up(self, turn: Draft, outcome: Outcome, reason: str) -> None:
+    def give_up(self, turn: Draft, outcome: Outcome, reason: str | None) -> None:
         turn.judge(outcome, reason)
         turn.overtake()
         self.forget(turn)
@@ -285,6 +294,9 @@ class Outbox:
         if self._held and not entry.begun:
             return False
         if isinstance(content, Prompt):
+            unchecked = turn.user_text and not (turn.cleared or content.ahead)
+            if unchecked and self._plans.current.guards["user"]:
+                return False
             self._briefing.before_input(turn, spoken=False)
             entry.sent = entry.delivered = True
             self._await_reply(turn, wire.prompt(turn.id, content.text, content.image))

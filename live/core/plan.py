@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias
 
 from ...tools.definition import AnyTool
 from ...vad.settings import ClientDetection, ManualDetection, ServerDetection
-from ..directions import Guard, Nudge, Words
+from ..directions import Guard, Nudge, Side, Words
 from ..values import Compaction, Prices, Recovery, Settings, Standby
 from .tokens import estimate_tokens
 
@@ -58,6 +58,8 @@ class Policies(Protocol):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Plan:
     agent: Policies
+    role: object = None
+    """Tells its agent from the others of the call, however it has been updated."""
     settings: Settings
     detection: Detection
     tools: Mapping[str, AnyTool]
@@ -112,6 +114,10 @@ class Plan:
     def server_detects(self) -> bool:
         return isinstance(self.detection, ServerDetection)
 
+    @cached_property
+    def guards(self) -> Mapping[Side, Sequence[Guard]]:
+        return {on: [g for g in self.agent.guards if g.on == on] for on in ("reply", "user")}
+
     @property
     def speech_interrupts(self) -> bool:
         """Our own listener reports no speech that should not."""
@@ -162,7 +168,7 @@ class Plans:
 
     def want(self, plan: Plan) -> bool:
         """Say whether it has taken effect at once, as one does that the server need not know of."""
-        if unseen := plan.origin == self.current.origin:
+        if unseen := (plan.origin, plan.role) == (self.current.origin, self.current.role):
             self.current, self._wanted = plan, []
         else:
             self._wanted = [*self._wanted[-UNDONE_SINGLY:], plan]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .calls import Calls
 from .draft import NOISE, SILENT, Draft
 from .floor import Floor
+from .heard_text import LEISURELY, could_take
 from .inputs import (
     NO_REPLY,
     Billed,
@@ -28,6 +29,7 @@ from .model_context import ModelContext
 from .outbox import Outbox
 from .plan import Plans
 from .playout import Playout
+from .ports import OUTPUT_RATE
 from .replies import Replies, Reply
 from .reporter import Reporter
 from .results import Results
@@ -56,7 +58,7 @@ class Receipts:
         # A server that signals no speech may answer it before it has transcribed it.
         spoken = turn.utterances or (turn.maybe_spoken and self._microphone.heard_a_voice)
         for_the_user = bool(spoken or turn.user_text)
-        turn.begin_answer(unprompted=not (for_the_user or retries.had_input))
+        turn.begin_answer(unprompted=not (for_the_user or retries.had_input), by_voice=bool(spoken))
         if spoken:
             retries.input_sent()
         retries.answered()
@@ -89,7 +91,7 @@ class Reception:
         elif turn and self._goes_on(turn):
             self._replies.expect(turn)
         else:
-            self._replies.expect(self._turns.begin(plan.settings, maybe_spoken=plan.server_detects))
+            self._replies.expect(self._turns.begin(plan, maybe_spoken=plan.server_detects))
 
     def take(self, news: ReplyNews) -> None:
         reply = self._replies.get(news.reply)
@@ -109,6 +111,7 @@ class Reception:
             case Generated():
                 reply.finish_generating()
                 self._end_speech(reply)
+                self._end_if_read(reply)
             case Ended():
                 self._end(reply, news)
             case CutOff():
@@ -135,6 +138,8 @@ class Reception:
             self._replies.discard(reply, self._playout.position, "application")
         if turn and reply.begins_answer():
             self._receipts.answering(turn)
+        if turn and self._plans.current.agent.guards:
+            self._screen(reply, turn)
         if turn and reply.discarded and not isinstance(part, FunctionCall):
             self._turns.mark_interrupted(turn, reply.discarded)
         if isinstance(part, ReplyAudio):
@@ -154,6 +159,24 @@ class Reception:
                 turn.add_text(part.text, aside=True)
             elif turn and part.text:
                 self._words(reply, turn, part.text)
+                self._end_if_read(reply)
+
+    def _screen(self, reply: Reply, turn: Draft) -> None:
+        turn.add_passed()
+        if turn.completed_at is None:
+            self._playout.screen(turn.id, words_trail=self._plans.current.words_trail)
+        else:  # too late to be checked
+            self._replies.discard(reply, self._playout.position, "guard")
+
+    def _end_if_read(self, reply: Reply) -> None:
+        """A typed conversation does not wait while the server imagines the reply being played."""
+        turn = reply.turn
+        if not (self._playout.is_read and turn and reply.live and reply.generated):
+            return
+        seconds = turn.audio_bytes / (2 * OUTPUT_RATE)
+        has_all_words = could_take(turn.text, seconds, LEISURELY) and not breaks_off(turn.text)
+        if turn.text and has_all_words and not (reply.reaction_due or turn.has_open_calls):
+            self._end(reply, Ended(reply.id))
 
     def _words(self, reply: Reply, turn: Draft, text: str) -> None:
         turn.add_text(text)

@@ -176,6 +176,7 @@ class Replies:
 
     def disconnected(self) -> None:
         for reply in self.live:
-            if reply.turn and reply.turn.answered and not (reply.is_over or reply.may_be_declined):
-                reply.turn.judge("incomplete", "the connection ended during the reply")
+            turn, under_way = reply.turn, not (reply.is_over or reply.may_be_declined)
+            if turn and turn.answered and under_way and not turn.handing_over:
+                turn.judge("incomplete", "the connection ended during the reply")
         self.live, self._known, self._unended, self._ended = [], {}, {}, deque()

@@ -22,6 +22,7 @@ from .reporter import Reporter
 REACTION_MARGIN = 2.0
 """Seconds beyond a reply's own deadline, so that a stall is noticed first."""
 
+STOPPED_BY_GUARD = "Not run: a guard has stopped this turn."
 _STILL_RUNNING = {"error": "Still running. Its result will follow: do not call it again."}
 
 
@@ -124,6 +125,13 @@ class Results:
     def forget(self, call_id: str) -> None:
         self._deliveries.pop(call_id, None)
 
+    def leave_to_the_seed(self, turn: Draft) -> None:
+        """The next agent has been told this turn with its calls, and needs no more of them."""
+        for id, delivery in [*self._deliveries.items()]:
+            if delivery.turn is turn and delivery.answer and not delivery.answer.call.background:
+                del self._deliveries[id]
+                self._told.add(id)
+
     def told(self, call_ids: Iterable[str]) -> None:
         self._told.update(call_ids)
 
@@ -179,7 +187,7 @@ class Results:
             self.forget(answer.call.id)
         untold, self._mentions = untold + self._mentions, []
         self.told(answer.call.id for _, answer in untold)
-        return untold
+        return [each for each in untold if each[1].call.error != STOPPED_BY_GUARD]
 
     def tick(self, now: float) -> None:
         # The server is alive, and has had the result for long enough to have reacted.
@@ -212,7 +220,7 @@ class Results:
     def _deliver(self, delivery: _Delivery) -> None:
         turn, answer, wire = delivery.turn, delivery.answer, self._link.wire
         sendable = delivery.sent_at is None and delivery.known is not _Known.NOTHING
-        if not (wire and answer and sendable):
+        if not (wire and answer and sendable) or turn.handing_over:
             return
         delivery.sent_at = self._report.now()
         if is_open := delivery.known is _Known.OPEN:

@@ -27,13 +27,19 @@ _OUTCOMES: Mapping[CallStatus, str] = {
 
 def lines_of(turn: Turn) -> Iterator[Line]:
     """A turn as the user lived it: only what they heard of the reply."""
+    if turn.outcome == "blocked" and (turn.reason or "").startswith(USER_BLOCKED):
+        # Its words are kept from the model, but not what they had set off by the time they came.
+        yield from (
+            note(describe(c), c) for c in turn.tool_calls if c.status is not CallStatus.REFUSED
+        )
+        return
     rejected = turn.outcome == "rejected"
     # A question that was itself refused would be refused again. One that was acted on was not.
     reply_at_fault = MALFORMED in (turn.reason or "")
     acted_on = turn.tool_calls or turn.played_text or reply_at_fault
     if turn.prompt:
         yield from_the_application(turn.prompt)
-    if turn.user_text and (acted_on or not rejected) and not was_kept_from_the_model(turn):
+    if turn.user_text and (acted_on or not rejected):
         yield Line("user", turn.user_text)
     yield from (note(describe(call), call) for call in turn.tool_calls)
     was_read = not (turn.has_audio or turn.interrupted or turn.outcome == "empty")
@@ -50,10 +56,6 @@ def note(text: str, call: ToolCall | None = None) -> Line:
 
 def from_the_application(prompt: str) -> Line:
     return note(f"From the application, not the user: {prompt}")
-
-
-def was_kept_from_the_model(turn: Turn) -> bool:
-    return turn.outcome == "blocked" and (turn.reason or "").startswith(USER_BLOCKED)
 
 
 def wordless_speech(turn_id: int) -> Line:

@@ -39,6 +39,11 @@ class Transcripts:
         self._speech_ends_by = 0.0
         self._notice_by: float | None = None
 
+    @property
+    def awaits_server(self) -> bool:
+        """Our own listener has heard speech, of which the server has yet to give a sign."""
+        return self._notice_by is not None
+
     def signalled(self, signal: SpeechBegan | SpeechOver) -> None:
         if not self._plans.current.server_detects:
             return  # an echo of what we have said ourselves
@@ -76,7 +81,7 @@ class Transcripts:
             return None
         if turn is self._floor.speaking and not self._server_signals:
             self._speech_ends_by = self._report.now() + PIECE_WAIT
-        turn.mark_gap(words.has_gap)
+        turn.describe_words(has_gap=words.has_gap, final=words.whole and not words.provisional)
         self._turns.add_transcript(turn, words.text, whole=words.whole)
         return turn
 
@@ -101,7 +106,7 @@ class Transcripts:
     def _unannounced(self) -> Draft:
         if self._plans.current.server_detects:
             return self._start(PIECE_WAIT)
-        return self._turns.newest or self._turns.begin(self._plans.current.settings)
+        return self._turns.newest or self._turns.begin(self._plans.current)
 
     def _owner(self) -> Draft | None:
         plan, speaking, last = self._plans.current, self._floor.speaking, self._turns.last_spoken

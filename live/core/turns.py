@@ -17,8 +17,9 @@ from ..events import (
     UserTranscript,
 )
 from ..memory import MAX_TURNS
-from ..values import Settings, Turn
+from ..values import Turn
 from .draft import Draft
+from .plan import Plan
 from .playout import Playout
 from .reporter import Reporter
 
@@ -57,7 +58,7 @@ class Turns:
         """The latest turns whose speech has no words yet, unless it was itself refused."""
         latest = (*self._wordless, *self._spoken, *self.open)
         kept = (turn for turn in latest if turn.answered or turn.outcome[0] != "rejected")
-        return [turn for turn in kept if turn.lacks_words]
+        return [turn for turn in kept if turn.lacks_words and not turn.blocked]
 
     def spoken_turn(self, id: int) -> Draft | None:
         latest = (*self.open, *self._spoken, *self._wordless)
@@ -68,8 +69,8 @@ class Turns:
         heard = turn.played_text or self._playout.heard_text(turn.id, once_played=once_played)
         return turn.record(heard)
 
-    def begin(self, settings: Settings, *, maybe_spoken: bool = False) -> Draft:
-        self.open.append(Draft(self.next_id, self._report.wall_time(), settings, maybe_spoken))
+    def begin(self, plan: Plan, *, maybe_spoken: bool = False) -> Draft:
+        self.open.append(Draft(self.next_id, self._report.wall_time(), plan, maybe_spoken))
         self.next_id += 1
         return self.open[-1]
 
@@ -91,7 +92,7 @@ class Turns:
         self.amend(turn)
 
     def withdraw_reply(self, turn: Draft) -> None:
-        if turn.text:
+        if turn.text if turn.passed_text is None else turn.passed_text:
             self._report.emit(TranscriptWithdrawn("model", at=self._report.now(), turn_id=turn.id))
         turn.forget_reply()
         self._playout.release(turn.id)

@@ -12,6 +12,11 @@ LONGEST_WORD = 30
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+"
 _SYLLABLE = "[\u3040-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
+_SENTENCE_END = (
+    r"""(?:(?<![\d.])\.+|\.+(?=\W*\s[^\W\d])|[!?…])["'\u201d\u2019)»]*(?:\s+|$)"""
+    "|[\u3002\uff01\uff1f\u0964\u061f\u06d4\u1362\u104b]\\s*"
+    "|(?<=[\u0e00-\u0eff]) (?=[\u0e00-\u0eff])"
+)
 _NO_FULL_STOP = re.compile("[\u0e00-\u0eff]")  # Thai and Lao
 _GREEK = re.compile("[\u0370-\u03ff]")
 _GOES_ON = ("COMMA", "COLON", "APOSTROPHE", "SOLIDUS", "AMPERSAND", "TSHEG", "INVERTED")
@@ -41,6 +46,12 @@ def breaks_off(text: str) -> bool:
         return False
     ends = unicodedata.category(last) in ("Po", "Pe", "Pf", "Pi", "So") or last in "\ufe0f~"
     return not ends or any(kind in unicodedata.name(last, "") for kind in _GOES_ON)
+
+
+def last_sentence_end(text: str) -> int:
+    """0 if none has ended. A full stop within a number, or that may yet be, is no end."""
+    ends = re.finditer(_SENTENCE_END, text)
+    return max((end.end() for end in ends), default=0)
 
 
 def asks(text: str) -> bool:

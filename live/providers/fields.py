@@ -1,8 +1,20 @@
 """Building the JSON that any provider sends, and laying an agent's raw `setup` over it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
+
+TRANSCRIPT_FIELDS = {
+    "reply": [("outputAudioTranscription",)],
+    "user": [("inputAudioTranscription",), ("audio", "input", "transcription")],
+}
+"""Where each protocol's setup asks for the words of each side."""
+
+
+def removes(overrides: Mapping[str, Any], path: Sequence[str]) -> bool:
+    value = overrides.get(path[0], {})
+    inside = isinstance(value, Mapping) and path[1:]
+    return removes(cast(Mapping[str, Any], value), path[1:]) if inside else value is None
 
 
 def encode(message: Mapping[str, Any]) -> bytes:

@@ -19,12 +19,15 @@ from ...tools.dispatcher import Dispatcher
 from ...tools.ledger import Answer
 from ..agent import Agent
 from ..core.conversation import Conversation
+from ..core.hand_offs import HandOffRefused, Transfer
 from ..core.plan import Plan
 from ..core.ports import Detector
+from ..errors import ConfigurationError
 from ..memory import Archive, Memory
 from ..values import Turn
 from .bus import Bus
 from .endpoints import Endpoints, agent_of
+from .successors import successor_to
 from .toolsets import Toolsets
 
 if TYPE_CHECKING:
@@ -45,7 +48,9 @@ class Driver:
         toolsets: Toolsets,
         detector: Detector,
         *,
+        first: Agent,
         plays: bool,
+        text_only: bool,
         muted: bool,
         history: Sequence[Turn],
         approve: Approver | None,
@@ -56,7 +61,7 @@ class Driver:
         self.ended: asyncio.Future[None] = self._loop.create_future()
         self.playback = _playback(self._settle_soon) if plays else None
         self.dispatcher = Dispatcher(
-            _ToolReports(self._report, bus.report.problem),
+            _ToolReports(self._report, self._tool_hands_off, bus.report.problem),
             approve=approve,
             state=state,
             on_record=archive.on_record if archive else None,
@@ -71,8 +76,10 @@ class Driver:
             archive=archive,
             history=history,
             muted=muted,
+            text_only=text_only,
         )
         """To be read at any time, and changed only inside `with`."""
+        self._first = first
         self._bus, self._endpoints, self._toolsets = bus, endpoints, toolsets
         self._send_frames: Callable[[], None] = lambda: None
         self._followers: list[Callable[[], None]] = []
@@ -106,6 +113,16 @@ class Driver:
     def plan_for(self, agent: Agent) -> Plan:
         newest = self.core.plans.newest
         return self._endpoints.plan(agent, newest.toolsets, newest)
+
+    def hand_off(self, agent: object, call: ToolCall | None) -> Transfer:
+        successor = successor_to(self._first, agent)
+        role = successor.name or agent
+        plan = self._endpoints.plan_successor(successor, role, self.core.plans.newest)
+        with self as core:
+            try:
+                return core.hand_off(plan, call)
+            finally:
+                self._settle_soon()
 
     def follow_toolsets(self) -> None:
         """Inside `with`. A toolset changes its list without a word, so this looks for that."""
@@ -153,6 +170,16 @@ class Driver:
                 if self._timer:
                     self._timer.cancel()
 
+    def _tool_hands_off(self, call: ToolCall, agent: object) -> str | None:
+        try:
+            self.hand_off(agent, call)
+        except HandOffRefused as refusal:
+            return str(refusal)
+        except ConfigurationError as error:
+            self._bus.report.problem("hand_off_failed", str(error), call.turn_id)
+            return "The call cannot be passed on, so you still have it."
+        return None
+
     def _report(self, change: Change) -> None:
         self.guarded(change)
         self._settle_soon()
@@ -169,8 +196,13 @@ class Driver:
 class _ToolReports:
     """A `DispatcherHost`, which turns each report into a change of the core."""
 
-    def __init__(self, report: Callable[[Change], None], problem: Callable[[str, str], None]):
-        self._report, self._problem = report, problem
+    def __init__(
+        self,
+        report: Callable[[Change], None],
+        hand_off: Callable[[ToolCall, object], str | None],
+        problem: Callable[[str, str], None],
+    ) -> None:
+        self._report, self._hand_off, self._problem = report, hand_off, problem
 
     def call_changed(self, call: ToolCall) -> None:
         self._report(lambda core: core.call_changed(call))
@@ -178,8 +210,11 @@ class _ToolReports:
     def answer(self, answer: Answer) -> None:
         self._report(lambda core: core.call_answered(answer))
 
-    def end_conversation(self) -> None:
-        self._report(lambda core: core.end_after_reply("tool"))
+    def end_conversation(self, call: ToolCall, force: bool) -> None:
+        self._report(lambda core: core.end_after_reply(call, force=force))
+
+    def hand_off(self, call: ToolCall, successor: object) -> str | None:
+        return self._hand_off(call, successor)
 
     def problem(self, code: str, message: str) -> None:
         self._problem(code, message)

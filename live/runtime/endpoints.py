@@ -42,6 +42,23 @@ class Endpoints:
         here = before.place if before else 0
         choices = [*map(agent_of, before.places)] if before else [agent, *self._fallbacks]
         choices[here] = agent
+        return self._plan_all(
+            agent, toolsets, choices, here, before.role if before else role_of(agent)
+        )
+
+    def plan_successor(self, agent: Agent, role: object, before: Plan) -> Plan:
+        """Its model and voice are meant for the first endpoint, wherever the call is now."""
+        choices = [agent, *map(agent_of, before.places[1:])]
+        return self._plan_all(agent, before.toolsets, choices, 0, role).places[before.place]
+
+    def _plan_all(
+        self,
+        agent: Agent,
+        toolsets: Mapping[int, Sequence[AnyTool]],
+        choices: Sequence[Agent | Fallback],
+        here: int,
+        role: object,
+    ) -> Plan:
         places: list[Plan] = []
         for place, choice in enumerate(choices):
             own = agent if place == here else replace(agent, model=choice.model, voice=choice.voice)
@@ -51,7 +68,8 @@ class Endpoints:
                 unfit = self._unfit(own, place, choices[0].model) if place else {}
                 plan = self._plan_leniently(own, toolsets, place, unfit)
             address = address_of(self._endpoints[place])
-            places.append(replace(plan, agent=own, address=address, place=place, places=places))
+            plan = replace(plan, agent=own, role=role)
+            places.append(replace(plan, address=address, place=place, places=places))
         for plan in places:
             self._report(plan)
         return places[here]
@@ -90,6 +108,10 @@ class Endpoints:
                 if message not in self._reported:
                     self._reported.add(message)
                     self._problem(code, message)
+
+
+def role_of(agent: Agent) -> object:
+    return agent.name or agent
 
 
 def agent_of(plan: Plan) -> Agent:

@@ -21,14 +21,17 @@ from ..events import Closed
 from ..fallback import Fallback
 from ..memory import Memory
 from ..session import Session
+from ..team import team_of
 from ..values import Turn
 from .bus import Bus
 from .capture import Capture, LazyListener
 from .closing import Deadline, Resources
 from .dialler import Dialler
+from .directing import Directing
 from .driver import Driver
 from .ending import Ending
-from .endpoints import Endpoints
+from .endpoints import Endpoints, role_of
+from .successors import last_to_have_the_call, successor_to
 from .summarizer import Summarizer
 from .tap import Tap
 from .toolsets import Toolsets
@@ -102,10 +105,11 @@ class Lifetime:
     async def _open(self) -> tuple[Driver, LazyListener, Tap | None]:
         bus, memory, journal = self.bus, Memory(), None
         tap = await self._open_recording()
+        team = team_of(self.agent, self.agents)
+        unopened = {id(t): t for agent in team for t in agent.tools if isinstance(t, Toolset)}
         lists = {
-            id(tool): await self._resources.enter("a toolset", tool.open())
-            for tool in self.agent.tools
-            if isinstance(tool, Toolset)
+            key: await self._resources.enter("a toolset", toolset.open())
+            for key, toolset in unopened.items()
         }
         toolsets = Toolsets(lists, bus.report.problem)
         plan = self._endpoints.plan(self.agent, toolsets.offered)
@@ -124,12 +128,18 @@ class Lifetime:
             journal = await self._resources.enter("the store", attached)
             bus.subscribe(journal.handle)
             memory = journal.memory
-        require_budget(self.agent, memory, bus.wall_time())
+        if (
+            agent := last_to_have_the_call(team, memory.agent, bus.report.problem)
+        ) is not self.agent:
+            plan = self._endpoints.plan_successor(
+                successor_to(self.agent, agent), role_of(agent), plan
+            )
+        require_budget(plan.agent, memory, bus.wall_time())
         if self.audio:
             await self._resources.enter("the audio device", _opened(self.audio))
         echo = self.audio is not None and self.audio.echo_cancellation
         listener = LazyListener(plan.detection, bus.report.problem, echo_cancellation=echo)
-        if self.audio or isinstance(plan.detection, ClientDetection):
+        if self.audio or (isinstance(plan.detection, ClientDetection) and not self.text_only):
             listener.load()
         if self.audio:
             judging = listener.load_models()
@@ -142,7 +152,9 @@ class Lifetime:
             self._endpoints,
             toolsets,
             listener,
+            first=self.agent,
             plays=self.audio is not None,
+            text_only=self.text_only,
             muted=self.muted,
             history=self.history,
             approve=self.approve,
@@ -172,8 +184,10 @@ class Lifetime:
         self._driver = driver
         dialler = Dialler(driver, self._endpoints, self.bus, tap)
         summarizer = Summarizer(driver, self._endpoints)
+        directing = Directing(driver, self._endpoints, self.bus.report.problem)
         capture = Capture(driver, listener, self.bus, tap)
         session = Session(self.id, driver, self.bus, dialler, capture, summarizer, self.ending)
+        driver.dispatcher.session_for = lambda _: session
         link = asyncio.create_task(dialler.run(), name="the connection")
         sound = asyncio.create_task(self._run_audio(driver, capture, session), name="the audio")
         for task in (link, sound):
@@ -188,8 +202,9 @@ class Lifetime:
             with driver as core:
                 core.begin_closing()
             summary = asyncio.create_task(summarizer.wait_stopped(), name="the summary")
+            guards = asyncio.create_task(directing.wait_stopped(), name="the guards")
             calls = asyncio.create_task(driver.dispatcher.aclose(), name="the tools")
-            await self._deadline.wait([link, sound, summary, calls], sparing=2.5)
+            await self._deadline.wait([link, sound, summary, guards, calls], sparing=2.5)
             with driver as core:
                 core.finish_closing()
         return core.outcome

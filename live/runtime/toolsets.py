@@ -28,11 +28,13 @@ class Toolsets:
         self._seen = self._copy()
         own = (as_tool(t) for t in agent.tools if not isinstance(t, Toolset | GoogleSearch))
         owners: dict[str, int | None] = {tool.name: None for tool in own}
-        for key, tools in self._seen.items():
+        # Another agent's toolset may well use the same names.
+        mine = {key: self._seen[key] for key in map(id, agent.tools) if key in self._seen}
+        for key, tools in mine.items():
             kept = {tool.name for tool in self.offered[key]} & {tool.name for tool in tools}
             owners = dict.fromkeys(kept, key) | owners
-        self.offered = {key: list[AnyTool]() for key in self._seen}
-        for key, tools in self._seen.items():
+        self.offered = self._seen | {key: list[AnyTool]() for key in mine}
+        for key, tools in mine.items():
             for tool in tools:
                 if owners.setdefault(tool.name, key) == key:
                     self.offered[key].append(tool)

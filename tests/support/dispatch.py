@@ -32,7 +32,7 @@ class Desk:
     def problem(self, code, message):
         self.problems.append((code, message))
 
-    def end_conversation(self):
+    def end_conversation(self, call, force):
         self.ended += 1
 
     def submit(self, id, name, /, turn=1, **args):
