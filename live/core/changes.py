@@ -56,8 +56,10 @@ class Changeover:
 
     def _hold_input(self, between_turns: bool) -> None:
         due, busy = self._is_due, self._link.up and not self._link.takes_input
-        busy |= self._floor.protected_for is not None
-        self._outbox.hold(inputs=due or busy, stream=(due and between_turns) or busy)
+        busy |= self._floor.protected is not None
+        # A server that heard speech now would have the old agent answer it.
+        moving = due and (between_turns or any(turn.handing_over for turn in self._turns.open))
+        self._outbox.hold(inputs=due or busy, stream=moving or busy)
 
     @property
     def _is_due(self) -> bool:

@@ -56,7 +56,7 @@ class Completion:
     def is_idle(self) -> bool:
         """Any open turn waits only for a transcript, or for a call that the model does not."""
         owed = self._results.undelivered or any(map(self._is_owed_something, self._turns.open))
-        return not (owed or self._playout.busy or self._playout.has_unheard)
+        return not (owed or self._playout.busy)
 
     def is_under_way(self, turn: Draft) -> bool:
         """Apart from its sound."""
@@ -104,6 +104,7 @@ class Completion:
     def _is_owed_something(self, turn: Draft) -> bool:
         return (
             turn is self._floor.speaking
+            or turn is self._floor.protected
             or turn.handing_over
             or self._outbox.holds(turn)
             or self._replies.holds(turn)

@@ -50,8 +50,7 @@ class Floor:
         self.speaking: Draft | None = None
         self.last_user_turn = 0
         """The id of the newest one that the user spoke or typed in."""
-        self.protected_for: object | None = None
-        self._protected_from = 0
+        self.protected: Draft | None = None
         self._noise_until = -math.inf
 
     # A sound over the reply, which may or may not be speech.
@@ -64,11 +63,11 @@ class Floor:
     def sound_began(self) -> None:
         if self._plans.current.server_detects:
             self._noise_until = math.inf
-        if not self.protected_for:
+        if not self.protected:
             self._playout.duck(self._oldest_id)
 
     def sound_is_voice(self) -> None:
-        if not self.protected_for:
+        if not self.protected:
             self._playout.pause(self._oldest_id)
 
     def sound_is_speech(self) -> None:
@@ -153,17 +152,16 @@ class Floor:
         for earlier in self._turns.open if overtaking else ():
             earlier.overtake()
         if cutting:
-            self._cut("application")
+            self.cut("application")
         return self._turns.begin(self._plans.current)
 
-    def protect(self, words: object) -> None:
-        if not self.protected_for:
-            self.protected_for, self._protected_from = words, self._turns.next_id
+    def protect(self, turn: Draft) -> None:
+        self.protected = turn
 
-    def unprotect(self, words: object) -> None:
-        if self.protected_for is words:
-            self.protected_for = None
-            if self.last_user_turn >= self._protected_from:  # whatever is queued behind them
+    def unprotect(self, turn: Draft | None) -> None:
+        if turn and turn is self.protected:
+            self.protected = None
+            if self.last_user_turn > turn.id:  # whatever is queued behind it
                 self.cut("speech")
 
     # Cutting the model short.
@@ -173,7 +171,7 @@ class Floor:
         for turn in self._turns.open:
             if turn is not self.speaking:
                 turn.silence()
-        self._cut("application")
+        self.cut("application")
 
     def stop_for_guard(self, turn: Draft) -> None:
         """Any other turn's reply is left alone."""
@@ -187,8 +185,12 @@ class Floor:
 
     def cut(self, cause: InterruptCause) -> None:
         """Silence what is playing, and discard the rest of whatever the server is saying."""
-        if not self.protected_for:
-            self._cut(cause)
+        if self.protected and cause != "application":
+            return
+        live = self._replies.live
+        self._silence(cause, also=[r.turn for r in live if r.spoke and not r.is_over])
+        for reply in live:
+            self._replies.discard(reply, self._playout.position, cause)
 
     def drop_early_reply(self, turn: Draft, cause: InterruptCause) -> None:
         """What has come for this turn is not its answer."""
@@ -198,7 +200,7 @@ class Floor:
 
     def stop_playing(self, turn: Draft, cause: InterruptCause) -> None:
         """The server has interrupted this turn. A newer one that is playing is left alone."""
-        if self._playout.is_playing(turn.id) and not self.protected_for:
+        if self._playout.is_playing(turn.id) and not self.protected:
             self._silence(cause, also=[])
 
     def fall_silent(self, cause: InterruptCause) -> None:
@@ -212,12 +214,6 @@ class Floor:
     @property
     def _oldest_id(self) -> int | None:
         return self._turns.open[0].id if self._turns.open else None
-
-    def _cut(self, cause: InterruptCause) -> None:
-        live = self._replies.live
-        self._silence(cause, also=[r.turn for r in live if r.spoke and not r.is_over])
-        for reply in live:
-            self._replies.discard(reply, self._playout.position, cause)
 
     def _silence(self, cause: InterruptCause, also: list[Draft | None]) -> None:
         playout, cut = self._playout, list[Draft]()
@@ -235,7 +231,7 @@ class Floor:
             self._turns.interrupt(turn, cause)
 
     def _begin(self, cause: InterruptCause, *, interrupting: bool) -> Draft:
-        if interrupting := interrupting and not self.protected_for:
+        if interrupting := interrupting and not self.protected:
             self.cut(cause)
         owed = () if interrupting else {reply.turn for reply in self._replies.live}
         for earlier in self._turns.open:

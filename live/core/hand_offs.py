@@ -120,7 +120,7 @@ class HandOffs:
             return
         if plan.role != transfer.plan.role:
             name = transfer.plan.agent.name or "the new agent"
-            transfer.error = LiveError(f"The server refused {name}. The call stays where it was.")
+            transfer.error = LiveError(f"The server refused {name}. {self._context.last_refusal}")
             self._report.problem("hand_off_failed", str(transfer.error))
             self._context.tell(note(_FAILED))
             self._have_speak(_SPEAK_FIRST, turn)

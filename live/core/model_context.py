@@ -50,6 +50,8 @@ class ModelContext:
     def __post_init__(self) -> None:
         self.fresh_start_due: str | None = None
         """Why the connection should be swapped for a fresh one at the next quiet moment."""
+        self.last_refusal = ""
+        """Why a change of plan was last undone."""
         self._reminded_at = -math.inf
         self._seed_tokens = 0
         self._seed_limit: int | None = None
@@ -155,6 +157,7 @@ class ModelContext:
             self._pending.forget_update()
             self.start_afresh("new settings")
             self.go_back()
+            self.last_refusal = str(refusal)
             self._report.problem("update_refused", f"{refusal} The earlier settings stay.")
         return undone
 

@@ -67,7 +67,7 @@ class Playout:
     @property
     def busy(self) -> bool:
         """A pause is no quiet moment, even with no reply in it: someone may be speaking."""
-        return self.audible or self.hold is not None or self.withholds_any or self.is_reciting
+        return self.audible or self.hold is not None or self.has_unheard
 
     @property
     def gives_way(self) -> bool:
@@ -173,14 +173,15 @@ class Playout:
         if pcm and speaker.write(pcm):
             self._report.emit(ModelAudio(pcm, at=now, turn_id=turn))
         elif pcm:
-            self._heard[turn].take_back(0, len(pcm) // 2)
+            self._heard[turn].take_back(0, len(pcm) // 2, whole=False)
         if pcm and screening.is_over and not screening.sound:
             self.reply_over(played=False)
         return text
 
     def drop_held(self, turn: int) -> None:
         if (screening := self.screenings.get(turn)) and screening.holds_back:
-            self._heard[turn].take_back(len(screening.unshown), len(screening.sound) // 2)
+            characters, samples = len(screening.unshown), len(screening.sound) // 2
+            self._heard[turn].take_back(characters, samples, whole=screening.is_between_stretches)
             screening.drop()
             self.reply_over(played=False)
 
@@ -256,7 +257,6 @@ class Playout:
 
     @property
     def is_reciting(self) -> bool:
-        """A speaker takes a moment to become audible."""
         return self._recited is not None and self.is_playing(self._recited)
 
     @property

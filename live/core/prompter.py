@@ -100,10 +100,10 @@ class Prompter:
         self._link.wake()
 
     def withdraw(self, direction: Direction) -> None:
-        """Unless it has begun."""
+        """Unless it has begun to be heard."""
         if direction in self._waiting:
             self._waiting.remove(direction)
-            self._floor.unprotect(direction)
+            self._floor.unprotect(direction.turn)
 
     def voiced(self, direction: Direction, result: bytes | Exception) -> None:
         if isinstance(result, bytes):
@@ -116,7 +116,8 @@ class Prompter:
             self._follow_say(self._saying)
         for direction in [*self._waiting]:
             user_spoke = self._floor.last_user_turn >= direction.since_turn
-            if direction.lapses and user_spoke and not direction.is_protected:
+            stopped = direction.turn and (direction.turn.silenced or direction.turn.completed_at)
+            if stopped or (direction.lapses and user_spoke and not direction.is_protected):
                 self.withdraw(direction)
 
     def begin_next(self, *, handing_off: bool) -> None:
@@ -130,8 +131,8 @@ class Prompter:
         """In order, but those that do not wait for idleness go ahead of those that do."""
         if not self._waiting:
             return None
-        if self._floor.protected_for:  # which may only be waiting for its sound
-            return next((d for d in self._waiting if d is self._floor.protected_for), None)
+        if protected := self._floor.protected:  # which may only be waiting for its sound
+            return next((d for d in self._waiting if d.turn is protected), None)
         if self._floor.speaking or self._transcripts.awaits_server or self._playout.gives_way:
             return None
         first = {direction.moment: direction for direction in reversed(self._waiting)}
@@ -144,26 +145,27 @@ class Prompter:
         return first.get("when_idle") if not waits and self._completion.is_idle else None
 
     def _prompt(self, direction: Direction, text: str) -> None:
-        own = Prompt(from_the_application(text).text, asked=text)
+        opening, own = Prompt(text, ahead=True), Prompt(from_the_application(text).text, asked=text)
         try:
-            direction.turn = self._floor.prompt(Prompt(text) if direction.is_opening else own)
+            direction.turn = self._floor.prompt(opening if direction.is_opening else own)
         except ConfigurationError as error:
             self._fail(direction, error)
         self.withdraw(direction)
         self._link.wake()
 
     def _say(self, direction: Direction, say: Say) -> None:
-        playout = self._playout
-        if direction.is_protected:
-            self._floor.protect(direction)
-        if direction.sound is None and not playout.is_read:
-            return
-        if playout.withholds_any and direction.moment != "interrupt":
+        """Protected words take the floor at once, or the user might while their sound is made."""
+        playout, moment = self._playout, direction.moment
+        has_sound = direction.sound is not None or playout.is_read
+        if direction.turn is None and (has_sound or direction.is_protected):
+            direction.turn = self._floor.begin_own_turn(
+                cutting=moment == "interrupt", overtaking=moment != "when_silent"
+            )
+            if direction.is_protected:
+                self._floor.protect(direction.turn)
+        if (turn := direction.turn) is None or not has_sound:
             return
         self._waiting.remove(direction)
-        turn = direction.turn = self._floor.begin_own_turn(
-            cutting=direction.moment == "interrupt", overtaking=direction.moment != "when_silent"
-        )
         turn.recite(say.text, direction.sound or b"", self._report.now())
         playout.recite(turn.id, say.text, direction.sound or b"")
         self._context.tell(Line("model", say.text, playing=True))
@@ -175,7 +177,7 @@ class Prompter:
         if turn is None or self._playout.is_playing(turn.id):
             return
         direction.heard, self._saying = True, None
-        self._floor.unprotect(direction)
+        self._floor.unprotect(turn)
         if (heard := self._turns.record(turn).played_text) != turn.text:
             self._pending.correct(turn.text, heard)
 

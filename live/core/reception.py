@@ -151,7 +151,8 @@ class Reception:
                 turn.add_audio(part.pcm, now)
         elif isinstance(part, FunctionCall):
             reply.add_call()
-            self._end_speech(reply)
+            if self._end_speech(reply):
+                self._playout.reply_over(played=False)
             self._calls.request(turn, part, unwanted=bool(reply.discarded))
         else:
             reply.add_text(part.text, aside=part.aside)

@@ -44,6 +44,11 @@ class Screening:
     def unshown(self) -> str:
         return self.text[self._shown :]
 
+    @property
+    def is_between_stretches(self) -> bool:
+        """All the words that have been let out have had all of their sound."""
+        return self._shown == self._first_letter and not self._let_out
+
     def add_text(self, text: str, now: float) -> None:
         self.text, self._news_at = self.text + text, now
         self.is_over &= self._words_trail

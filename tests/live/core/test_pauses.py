@@ -16,11 +16,13 @@ from antiphon.live.core.inputs import (
     ReplyAudio,
     ReplyText,
 )
+from antiphon.tools import ToolCall
 from antiphon.vad.cues import Duck, Pause, SpeechStart
 from support.core import CLIENT, Sounding, check_every_duck_and_pause_ends, plan_for
 from support.peer import hum
 
 STORY = "one two three four five six seven eight nine ten eleven twelve"
+HANG_UP = ToolCall("1", "hang_up", {}, turn_id=1)
 VOICE = hum(0.5, 16_000)
 GIVING_WAY = "playback_ducked", "playback_paused", "playback_restored", "interrupted"
 
@@ -212,7 +214,7 @@ def test_with_server_detection_nothing_pauses(raw):
         (lambda bench: None, "suspended"),
         (lambda bench: bench.feed(Checkpoint("H"), Leaving(100)), "reconnecting"),
         (lambda bench: bench.core.change(plan_for(replace(CLIENT, voice="Kore"))), "reconnecting"),
-        (lambda bench: bench.core.end_after_reply("tool"), "ended"),
+        (lambda bench: bench.core.end_after_reply(HANG_UP, force=False), "ended"),
     ],
     ids=["standby", "handover", "settings", "goodbye"],
 )
