@@ -9,7 +9,7 @@ all of the text has come and passed, which is usually long before the user has h
 from .heard_text import DRAWLING, FASTEST, LEISURELY, could_take
 from .loudness import is_loud, next_pause
 from .ports import OUTPUT_RATE
-from .writing_systems import last_sentence_end, spoken_length
+from .writing_systems import breaks_off, last_sentence_end, spoken_length
 
 LATE_WORDS, MISSING_WORDS = 1.0, 3.0
 """Seconds for a trailing transcript to go on: if it accounts for the sound, and if it does not."""
@@ -63,7 +63,8 @@ class Screening:
             self.is_over, self._whole, self._news_at = True, whole, now
 
     def to_check(self, now: float) -> str | None:
-        end = len(self.text) if self._is_complete(now) else last_sentence_end(self.text)
+        is_all = self._is_complete(now) or (self._looks_complete and not breaks_off(self.text))
+        end = len(self.text) if is_all else last_sentence_end(self.text)
         return self.text[:end] if end > self.passed else None
 
     def let_pass(self, text: str) -> None:
@@ -87,7 +88,7 @@ class Screening:
         if all_passed and self._is_complete(now):
             return self.take_all_sound()
         count = self._vouched_for()
-        if all_passed and self.is_over and self._whole and self._accounts_for(LEISURELY):
+        if all_passed and self._looks_complete:
             count = max(count, LEAD - queued)
         return self._take(count)
 
@@ -119,10 +120,14 @@ class Screening:
         self._let_out += len(pcm) // 2
         return pcm
 
+    @property
+    def _looks_complete(self) -> bool:
+        return self.is_over and self._whole and self._accounts_for(LEISURELY)
+
     def _is_complete(self, now: float) -> bool:
         if not (self.is_over and self._whole):
             return False
-        patience = LATE_WORDS if self._accounts_for(LEISURELY) else MISSING_WORDS
+        patience = LATE_WORDS if self._looks_complete else MISSING_WORDS
         return not self._words_trail or now >= self._news_at + patience
 
     def _accounts_for(self, pace: float) -> bool:

@@ -103,6 +103,15 @@ async def test_the_first_sentence_plays_while_the_next_is_still_to_come(protocol
     assert 1 <= turn.timing.delay < 1.2 and turn.played_text.endswith("now. Goodbye.")
 
 
+@pytest.mark.parametrize("text", ["Yes.", "You owe 40.", "It is 3.5!", "好的。"])
+@on_virtual_time
+async def test_a_short_reply_is_not_kept_waiting(protocol, text):
+    async with calling(protocol, Agent(guards=[Guard(no_card)]), audio=speaker()) as line:
+        line.server.say(text)
+        turn = await line.ask("Well?")
+    assert turn.timing.delay < 0.1 and turn.played_text == text and not line.session.underruns
+
+
 async def hangs(text):
     while True:
         try:
