@@ -103,7 +103,7 @@ def export(
 def delete(context: typer.Context, session_id: SessionId, store: StoreFile = None) -> None:
     """Erase a session for good."""
     _open(context, store).delete(session_id)
-    print(f"Deleted session {session_id}.")
+    print(f"Deleted session {printable(session_id)}.")
 
 
 def _open(context: typer.Context, path: Path | None) -> "Store":

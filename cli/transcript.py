@@ -13,6 +13,8 @@ from .terminal import printable
 from .views import wording
 
 _TITLE_LENGTH = 48
+_ID_WIDTH = 40
+"""A longer id is shown whole, to be copied, but does not widen the other rows."""
 # Enough to keep words that follow a label on one line from becoming links, code or emphasis.
 _MARKUP = re.compile(r"[\\`*_\[\]~|$]")
 
@@ -21,11 +23,11 @@ Line: TypeAlias = tuple[str, str]
 
 
 def listing(sessions: Sequence[SessionInfo]) -> str:
-    width = max(len(info.id) for info in sessions) + 2
-    rows = [f"{'ID':{width}}{'LAST SPOKEN':16}  TURNS  FIRST WORDS"]
+    width = min(max(len("ID"), *(len(info.id) for info in sessions)), _ID_WIDTH)
+    rows = [f"{'ID':{width}}  {'LAST SPOKEN':16}  TURNS  FIRST WORDS"]
     for info in sessions:
         title = info.title[:_TITLE_LENGTH] + "…" * (len(info.title) > _TITLE_LENGTH)
-        rows.append(f"{info.id:{width}}{_date(info.updated_at)}  {info.turn_count:5}  {title}")
+        rows.append(f"{info.id:{width}}  {_date(info.updated_at)}  {info.turn_count:5}  {title}")
     return "\n".join(map(printable, rows))
 
 
@@ -39,7 +41,8 @@ def as_text(session: StoredSession) -> str:
 def as_markdown(session: StoredSession) -> str:
     blocks = [f"# Session {_literal(session.id)}", _facts(session)]
     for heading, lines in _sections(session):
-        blocks += [f"## {heading}", *(f"**{label}:** {_literal(text)}" for label, text in lines)]
+        blocks.append(f"## {_literal(heading)}")
+        blocks += (f"**{label}:** {_literal(text)}" for label, text in lines)
     return "\n\n".join(blocks)
 
 
@@ -68,20 +71,28 @@ def _sections(session: StoredSession) -> Iterator[tuple[str, list[Line]]]:
         while notes and (turn is None or notes[0].before_turn <= turn.id):
             yield "Between turns", [("Context", notes.popleft().text)]
         if turn:
-            yield f"Turn {turn.id}, {_date(turn.started_at)}", _turn_lines(turn)
+            speaker = f", with {turn.agent}" if turn.agent else ""
+            yield f"Turn {turn.id}, {_date(turn.started_at)}{speaker}", _turn_lines(turn)
     if session.loose_calls:
         yield "Calls of unfinished turns", list(map(_call_line, session.loose_calls))
 
 
 def _turn_lines(turn: Turn) -> list[Line]:
     lines = [
+        ("Prompt", turn.prompt),
         ("User", turn.user_text),
         *map(_call_line, turn.tool_calls),
         ("Model", turn.played_text if turn.interrupted else turn.text),
         ("Unheard", wording.unheard(turn)),
-        ("Note", wording.shortfall(turn) or ""),
+        ("Note", _remark(turn)),
     ]
     return [(label, text.strip()) for label, text in lines if text.strip()]
+
+
+def _remark(turn: Turn) -> str:
+    if turn.outcome == "blocked":
+        return f"Stopped by a guard ({turn.reason})." if turn.reason else "Stopped by a guard."
+    return wording.shortfall(turn) or ""
 
 
 def _call_line(call: ToolCall) -> Line:

@@ -51,3 +51,5 @@ class ToolCall:
     """Seconds for which the function ran, once it has ended."""
     taken_up: bool = field(default=False, compare=False)
     """On a turn's record: the model went on from the result before the turn ended."""
+    seal: str | None = field(default=None, compare=False, repr=False)
+    """In a store, if `args` were redacted: what tells a repeat of the call. See seal.py."""

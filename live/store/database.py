@@ -39,6 +39,7 @@ _FORMAT_2 = (
     f"CREATE TABLE {_NOTES}",
     # A turn that a crash cut short has no record, but events have shown its id.
     "ALTER TABLE sessions ADD COLUMN next_turn INTEGER NOT NULL DEFAULT 1",
+    "ALTER TABLE sessions ADD COLUMN agent TEXT",
 )
 _FORMATS = (_FORMAT_1, _FORMAT_2)
 """What each format adds to the one before it. A blank file is format 0."""

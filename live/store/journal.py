@@ -17,7 +17,7 @@ from ..memory import MAX_TURNS, Memory, SavedHandle
 from ..values import Note, Turn, Window
 from .claim import Claim
 from .database import explained, open_for_writing, reading, transaction
-from .rows import Rows, abandoned, is_open
+from .rows import Rows, abandoned, check_id, is_open
 from .store import Store
 
 MAX_PENDING = 10_000
@@ -76,6 +76,7 @@ def _recall(rows: Rows) -> Memory:
         usage=rows.usage(),
         notes=rows.notes(window.first_note),
         handle=rows.handle(),
+        agent=rows.agent(),
         last_reset=max((each.first_turn for each in windows if each.reset), default=0),
         next_turn=max(last_id + 1, window.first_turn, rows.next_turn()),
         loose_calls=abandoned(c for c in loose_calls if (c.turn_id or 0) >= window.first_turn),
@@ -100,6 +101,8 @@ def _change_for(event: Event) -> tuple[Hashable, Change] | None:
             return ("window", window.number), lambda rows: rows.save_window(window)
         case events.ContextPinned(key, text):
             return ("pin", key), lambda rows: rows.save_pin(key, text)
+        case events.HandedOff(agent):
+            return "agent", lambda rows: rows.save_agent(agent)
         case _:
             return None
 
@@ -233,6 +236,7 @@ async def attach(
     redact: Callable[[str], str] | None = None,
 ) -> AsyncGenerator[Journal]:
     """Claim a session and load it. Leaving writes what is left, and gives up the claim."""
+    check_id(session_id)
     loop = asyncio.get_running_loop()
     writer = _Writer(store.path, session_id)
     thread = ThreadPoolExecutor(1, "antiphon-store")

@@ -48,6 +48,7 @@ KEYS: dict[type, Sequence[str]] = {
             "ended_at",
             "duration",
             "taken_up",
+            "seal",
         ),
     ],
     Turn: [  # its settings have a table of their own

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import re
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -14,15 +15,31 @@ from ..memory import SavedHandle
 from ..values import Note, Settings, Turn, Usage, Window
 from .records import checked, dump, load
 
-MAX_ID_LENGTH = 200
+MAX_ID_LENGTH = 10_000
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_SHOWN = 80
+
+
+def check_id(session_id: object) -> None:
+    """An id is only ever a value in the database, so no character has a meaning of its own."""
+    if not isinstance(session_id, str):
+        fault = f"of type {type(session_id).__name__}"
+    elif not 0 < len(session_id) <= MAX_ID_LENGTH:
+        fault = f"{len(session_id):,} characters long"
+    elif found := _NOT_TEXT.search(session_id):
+        fault = f"one with {found[0]!a} in it"
+    else:
+        return
+    raise StoreError(
+        f"A session id is a string of 1 to {MAX_ID_LENGTH:,} printable characters, not {fault}."
+    )
 
 
 class Rows:
     """The caller holds the transaction."""
 
     def __init__(self, database: sqlite3.Connection, session_id: str) -> None:
-        if not (0 < len(session_id) <= MAX_ID_LENGTH and session_id.isprintable()):
-            raise StoreError(f"A session id is 1 to {MAX_ID_LENGTH} printable characters.")
+        check_id(session_id)
         self._database = database
         self._id = session_id
 
@@ -34,10 +51,11 @@ class Rows:
         if self._run("SELECT 1 FROM sessions WHERE id = ?"):
             return
         known = [str(row[0]) for row in self._database.execute("SELECT id FROM sessions")]
-        near = [other for other in known if self._id.lower() in other.lower()]
-        near = list(dict.fromkeys(near + difflib.get_close_matches(self._id, known)))[:5]
+        near = [_short(other) for other in known if self._id.lower() in other.lower()]
+        near += difflib.get_close_matches(wanted := _short(self._id), [*map(_short, known)])
+        near = list(dict.fromkeys(near))[:5]
         hint = f"Did you mean {', '.join(near)}?" if near else "See `antiphon sessions list`."
-        raise StoreError(f"The store holds no session {self._id!r}. {hint}")
+        raise StoreError(f"The store holds no session {wanted!r}. {hint}")
 
     def create(self) -> None:
         self._run("INSERT OR IGNORE INTO sessions (id, started_at) VALUES (?, ?)", time.time())
@@ -94,6 +112,10 @@ class Rows:
     def next_turn(self) -> int:
         return checked(int, self._run("SELECT next_turn FROM sessions WHERE id = ?")[0][0])
 
+    def agent(self) -> str | None:
+        [(record,)] = self._run("SELECT agent FROM sessions WHERE id = ?")
+        return load(str, record) if record else None
+
     def handle(self) -> SavedHandle | None:
         """Format 1 kept a list that does not say where its handle came from, so that is unused."""
         [(record,)] = self._run("SELECT handle FROM sessions WHERE id = ?")
@@ -143,6 +165,9 @@ class Rows:
     def save_handle(self, handle: SavedHandle | None) -> None:
         self._set("handle", handle and dump(handle))
 
+    def save_agent(self, name: str | None) -> None:
+        self._set("agent", None if name is None else dump(name))
+
     def save_next_turn(self, turn_id: int) -> None:
         self._set("next_turn", turn_id)
 
@@ -160,6 +185,10 @@ def abandoned(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
 
 def is_open(call: ToolCall) -> bool:
     return call.still_running or not call.status.finished
+
+
+def _short(session_id: str) -> str:
+    return session_id[:_SHOWN] + "…" * (len(session_id) > _SHOWN)
 
 
 def _key(call: ToolCall) -> tuple[int, str]:

@@ -55,6 +55,23 @@ def test_show_sets_apart_what_was_not_heard(store, run):
     assert "\x1b" not in run("show", "hostile")
 
 
+async def test_show_says_who_spoke_and_what_the_application_asked_for(store, run):
+    prompted = said(1, "", agent="*bills*", prompt="Greet them.", text="Hi.", outcome="blocked")
+    await save(store, prompted, session_id="caller:123/../Ü")
+    shown = run("show", "caller:123/../Ü")
+    assert ", with *bills*\n  Prompt   Greet them.\n  Model    Hi.\n" in shown
+    assert "Stopped by a guard." in shown and "User" not in shown
+    assert r"with \*bills\*" in run("export", "caller:123/../Ü", "--format", "markdown")
+
+
+async def test_a_long_id_is_listed_whole_and_widens_no_other_row(store, run):
+    await save(store, said(1), session_id="-" * 5000)
+    _, long, *others = run("list").splitlines()
+    assert long.startswith("-" * 5000 + "  ") and max(map(len, others)) < 130
+    run("delete", "--", "-" * 5000)
+    assert len(store.sessions()) == 2
+
+
 def test_the_json_export_is_exact_and_has_no_handle(store, run):
     assert json.loads(run("export", "hostile"))["turns"][0]["user_text"] == HOSTILE
     exported = run("export", "kitchen")

@@ -100,7 +100,7 @@ async def test_it_is_migrated_and_continued_with_all_that_it_held(store):
 
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])
-@pytest.mark.parametrize(("statements", "left"), [(1, (1, False)), (3, (1, False)), (4, (2, True))])
+@pytest.mark.parametrize(("statements", "left"), [(1, (1, False)), (4, (1, False)), (5, (2, True))])
 async def test_a_kill_during_the_migration_leaves_one_format_or_the_other(
     store, journal, statements, left
 ):

@@ -3,7 +3,7 @@ import json
 import random
 import sqlite3
 import stat
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -40,6 +40,14 @@ REMEMBERED = Memory(
 )
 NOTE = Note(number=0, before_turn=2, text="It rains.", about_turn=1)
 HANDLE = SavedHandle("handle-of-window-2", "an origin")
+PROMPTED = Turn(
+    id=3,
+    agent="billing",
+    prompt="Read out the balance.",
+    tool_calls=(ToolCall("c3", "balance", {}, CallStatus.COMPLETED, turn_id=3, duration=0.25),),
+    outcome="blocked",
+    reason="the reply: no_cards refused it",
+)
 
 
 @pytest.fixture
@@ -81,12 +89,19 @@ async def test_what_is_written_today_is_format_2(store, tmp_path):
         with closing(sqlite3.connect(path)) as database:
             tables = ("turns", "settings", "calls", "windows", "pins", "notes")
             queries = [f"SELECT * FROM {table}" for table in tables]
-            queries += ["SELECT sql FROM sqlite_master", "SELECT id, usage, handle FROM sessions"]
+            queries += [
+                "SELECT sql FROM sqlite_master",
+                "SELECT id, usage, handle, agent FROM sessions",
+            ]
             return [set(database.execute(query)) for query in queries]
 
     await save_with_note_and_handle(store)
+    await save(store, events.HandedOff("billing", None, at=7), events.TurnCompleted(PROMPTED, at=8))
     sql(tmp_path / "frozen.db", FROZEN.with_name("format-2.sql").read_text())
     assert rows(store.path) == rows(tmp_path / "frozen.db")
+    memory = await recall(Store(tmp_path / "frozen.db"))
+    assert (memory.turns, memory.agent) == ((TURN, PROMPTED), "billing")
+    assert memory.turns[1].tool_calls[0].duration == 0.25
 
 
 @pytest.mark.parametrize("kind", records.KEYS)
@@ -209,10 +224,31 @@ async def test_an_unknown_id_lists_the_near_matches(store):
             await recall(store, wanted)
 
 
-@pytest.mark.parametrize("session_id", ["", "a\0b", "\ud800", "\x1b[2J", "x" * 201])
+@pytest.mark.parametrize("session_id", ["", "a\0b", "\ud800", "\x1b[2J", "x" * 10_001, 7, b"id"])
 async def test_an_unprintable_id_is_refused(store, session_id):
     with pytest.raises(StoreError, match="printable"):
         await save(store, session_id=session_id)
+    assert not store.path.exists()
+
+
+async def test_any_other_text_is_an_id_of_its_own_and_names_no_file(store):
+    ids = ["caller:123", "../x", "/etc/x", "a\\b", "Ada", "ada", "é", "e\u0301", "👩\u200d⚕\xa0"]
+    ids += [" ", "1", "01", "1.0", "%", "NUL", "x" * 10_000, "x" * 9_999]
+    async with AsyncExitStack() as at_once:
+        for number, id in enumerate(ids):
+            (await at_once.enter_async_context(attached(store, id))).handle(said(1, str(number)))
+    assert [store.read(id).turns[0].user_text for id in ids] == [*map(str, range(len(ids)))]
+    assert list(store.path.parent.iterdir()) == [store.path]
+    with pytest.raises(StoreError, match="Did you mean") as refusal:
+        store.read("x" * 9_000)
+    assert len(str(refusal.value)) < 300
+
+
+async def test_the_agent_that_was_last_handed_the_call_comes_back(store):
+    for handed in (["billing"], [], ["desk", HOSTILE], [None]):
+        before = await recall(store) if store.path.exists() else Memory()
+        await save(store, *(events.HandedOff(name, None, at=0) for name in handed))
+        assert (await recall(store)).agent == [before.agent, *handed][-1]
 
 
 async def test_deleting_leaves_none_of_the_words_on_disk(store):
