@@ -88,7 +88,13 @@ class EventQueue:
 class Bus:
     """Also the session's clock, since every event bears the time."""
 
-    def __init__(self) -> None:
+    def __init__(self, redact: Callable[[str], str] | None = None) -> None:
+        """`redact` is for the log, until the last handler has been drained. Events stay real."""
+        self._logs = None
+        if redact is not None:
+            from ..redaction.logs import RedactedLogs
+
+            self._logs = RedactedLogs(redact)
         self.stream = EventQueue()
         self._clock = asyncio.get_running_loop().time
         self._start = self._clock()
@@ -131,6 +137,8 @@ class Bus:
         for task in await self._unfinished(grace):
             task.cancel()
         await asyncio.sleep(0)
+        if self._logs:
+            self._logs.close()
 
     async def _unfinished(self, grace: float) -> set[asyncio.Task[None]]:
         if not self._tasks:
