@@ -136,8 +136,12 @@ class Tool(Generic[P, R]):
             for name, value in args.items()
             if not _is_default(value, properties.get(name))
         }
-        whole_numbers = json.loads(json.dumps(given), parse_float=_int_if_whole)
-        return json.dumps([self.name, whole_numbers], sort_keys=True)
+        return canonical([self.name, given])
+
+
+def canonical(value: object) -> str:
+    """As JSON that depends neither on the order of keys, nor on 2 for 2.0."""
+    return json.dumps(json.loads(json.dumps(value), parse_float=_int_if_whole), sort_keys=True)
 
 
 def _is_default(value: Any, schema: Any) -> bool:

@@ -1,13 +1,15 @@
 """Writing a running session to its store."""
 
 import asyncio
+import math
 import sqlite3
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ...tools import ToolError
 from .. import events
@@ -20,19 +22,27 @@ from .database import explained, open_for_writing, reading, transaction
 from .rows import Rows, abandoned, check_id, is_open
 from .store import Store
 
+if TYPE_CHECKING:
+    from ..redaction import RecentTurn, RecentTurns
+    from .redacted import RedactedRows
+
 MAX_PENDING = 10_000
 """How many turns, calls and pins may wait for a disk that is full."""
 RETRY_SECONDS = 2.0
 PATIENCE_SECONDS = 10.0
 """How long a call waits for its record, which is as long as a user will."""
+LOOK_SECONDS = 5.0
+"""With `redact`, how often a silent session looks whether a turn has settled."""
 
 Change: TypeAlias = Callable[[Rows], None]
+MakeRows: TypeAlias = Callable[[sqlite3.Connection, str], Rows]
 
 
 class _Writer:
     """The file's side. It lives on one thread."""
 
-    def __init__(self, path: Path, session_id: str) -> None:
+    def __init__(self, path: Path, session_id: str, make_rows: MakeRows) -> None:
+        self._make_rows = make_rows
         self._path = path
         self._id = session_id
         self._held = ExitStack()
@@ -42,11 +52,11 @@ class _Writer:
             with reading(self._path) as database:
                 Rows(database, self._id).require()
         self._database = self._held.enter_context(closing(open_for_writing(self._path)))
-        self._rows = Rows(self._database, self._id)
+        self._rows = self._make_rows(self._database, self._id)
         with explained(self._path), transaction(self._database):
             self._held.callback(self._release, Claim(self._path, self._id))
             self._rows.create()
-            return _recall(self._rows)
+            return _recall(Rows(self._database, self._id))
 
     def write(self, changes: Iterable[Change]) -> None:
         with explained(self._path), transaction(self._database):
@@ -107,13 +117,27 @@ def _change_for(event: Event) -> tuple[Hashable, Change] | None:
             return None
 
 
+def _change_among_others(recent: "RecentTurn", *, settled: bool) -> tuple[Hashable, Change]:
+    def change(rows: Rows) -> None:
+        cast("RedactedRows", rows).save_recent(recent, settled=settled)
+
+    return ("turn", recent.turn.id), change
+
+
 class Journal:
     """The loop's side, and an `Archive`. It writes all the changes that have gathered as one."""
 
     def __init__(
-        self, memory: Memory, now: Callable[[], float], emit: Callable[[Event], None]
+        self,
+        memory: Memory,
+        now: Callable[[], float],
+        emit: Callable[[Event], None],
+        recent: "RecentTurns | None" = None,
     ) -> None:
+        """`recent` goes with `RedactedRows`."""
         self.memory = memory
+        self._recent = recent
+        self._look_again: asyncio.TimerHandle | None = None
         self._now = now
         self._emit = emit
         self._pending: dict[Hashable, Change] = {}
@@ -134,7 +158,14 @@ class Journal:
         if event.turn_id is not None and event.turn_id >= self._next_turn:
             next_turn = self._next_turn = event.turn_id + 1
             self._queue("next turn", lambda rows: rows.save_next_turn(next_turn))
-        if (keyed := _change_for(event)) is None or not self._queue(*keyed):
+        keyed = _change_for(event)
+        if self._recent:
+            self._recent.take(event)
+            if isinstance(event, events.TurnCompleted | events.TurnAmended):
+                settled = self._recent.is_settled(event.turn.id, event.at)
+                keyed = _change_among_others(self._recent.get(event.turn.id), settled=settled)
+            self._settle(event.at)
+        if keyed is None or not self._queue(*keyed):
             return
         if isinstance(event, events.TurnCompleted) or (
             isinstance(event, events.TurnAmended) and keyed[0] in self._unannounced
@@ -162,6 +193,7 @@ class Journal:
 
     def finish(self) -> None:
         """Have `run` return after one more try."""
+        self._settle(math.inf)
         self._closing = True
         self._hurry.set()
         self._work.set()
@@ -189,6 +221,21 @@ class Journal:
                     await asyncio.wait_for(self._hurry.wait(), RETRY_SECONDS)
             else:
                 self._written(batch, turns, written)
+
+    def _settle(self, now: float) -> None:
+        if self._recent is None:
+            return
+        for recent in self._recent.settle(now):
+            self._queue(*_change_among_others(recent, settled=True))
+        if self._look_again and not self._recent.any_unsettled:
+            self._look_again.cancel()
+            self._look_again = None
+        elif self._recent.any_unsettled and not self._look_again:
+            self._look_again = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look)
+
+    def _look(self) -> None:
+        self._look_again = None
+        self._settle(self._now())
 
     def _queue(self, key: Hashable, change: Change) -> bool:
         # Taken out and put back, so that changes are written in the order in which they came.
@@ -238,10 +285,18 @@ async def attach(
     """Claim a session and load it. Leaving writes what is left, and gives up the claim."""
     check_id(session_id)
     loop = asyncio.get_running_loop()
-    writer = _Writer(store.path, session_id)
+    make_rows, recent = Rows, None
+    if redact is not None:
+        from ..redaction import RecentTurns, reporting
+        from .redacted import RedactedRows
+
+        failed = reporting("the store", now, emit)
+        make_rows, recent = partial(RedactedRows, redact=redact, failed=failed), RecentTurns()
+    writer = _Writer(store.path, session_id, make_rows)
     thread = ThreadPoolExecutor(1, "antiphon-store")
     try:
-        journal = Journal(await loop.run_in_executor(thread, writer.open, must_exist), now, emit)
+        memory = await loop.run_in_executor(thread, writer.open, must_exist)
+        journal = Journal(memory, now, emit, recent)
         writing = asyncio.create_task(
             journal.run(lambda changes: loop.run_in_executor(thread, writer.write, changes))
         )
