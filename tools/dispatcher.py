@@ -207,7 +207,7 @@ class Dispatcher:
                 raise ToolError(f"Not run: {MAX_OPEN} calls are open already.")
             arguments = tool.signature.validate(call.args)
             fingerprint = tool.fingerprint(call.args)
-            self._earlier.adopt(tool)
+            await self._earlier.adopt(tool, call.args)
             if await self._joined(entry, fingerprint):  # no new effect, so nothing to approve
                 return
             self._earlier.check_known(fingerprint)

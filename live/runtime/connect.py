@@ -1,6 +1,7 @@
 """The way into a conversation: it checks the arguments, and starts the session's `Lifetime`."""
 
 import asyncio
+import inspect
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -68,6 +69,8 @@ async def connect(
         raise ConfigurationError("history takes turns, such as Turn(user_text=..., text=...).")
     if session_id is not None and store is None:
         raise ConfigurationError("session_id names a stored session, so it needs a `store`.")
+    if redact is not None and (not callable(redact) or inspect.iscoroutinefunction(redact)):
+        raise ConfigurationError("redact takes a plain function from text to text, not async.")
     if isinstance(fallbacks, Fallback | Endpoint):
         raise ConfigurationError("fallbacks takes a list: write fallbacks=[Fallback(endpoint)].")
     others = [each if isinstance(each, Fallback) else Fallback(each) for each in fallbacks]

@@ -58,8 +58,8 @@ class Lifetime:
 
     def __post_init__(self) -> None:
         loop = asyncio.get_running_loop()
-        self.id = self.session_id or os.urandom(6).hex()
-        self.bus = Bus()
+        self.id = os.urandom(6).hex() if self.session_id is None else self.session_id
+        self.bus = Bus(self.redact)
         self.active: asyncio.Future[Session] = loop.create_future()
         self.ending = Ending()
         self._endpoints = Endpoints(self.endpoint, self.fallbacks, self.bus.report.problem)
