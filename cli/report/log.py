@@ -25,6 +25,8 @@ MAX_LINE_CHARACTERS = 16 << 20
 MAX_SECONDS = 30 * 86_400
 _LAST_DATE = 32e9
 
+_REDACTED = "It was redacted: sound is left out unless an unchanged transcript vouches for it."
+
 _KINDS = {kind.type: kind for kind in vars(live).values() if hasattr(kind, "type")}
 _NOT_DRAWN = ("model_audio", "handle_updated", "turn_stored")
 
@@ -84,6 +86,8 @@ def _read_clock(path: Path, log: Log) -> None:
                 raise UsageError(f"{path.parent} is from a newer version of Antiphon. Upgrade.")
             case {"started_at": int(time) | float(time)} if 0 < time < _LAST_DATE:
                 log.started_at = time
+                if line.get("redacted"):
+                    log.notes.append(_REDACTED)
             case {"audio": int(second) | float(second), "offset": int(offset) | float(offset)}:
                 log.marks.append((second, offset))
             case _:

@@ -25,7 +25,7 @@ CLOCK_TOLERANCE = 0.03
 
 
 class Files:
-    def __init__(self, directory: Path, at: float) -> None:
+    def __init__(self, directory: Path, at: float, *, redacted: bool = False) -> None:
         names = (EVENTS, WIRE, CLOCK, *TRACKS)
         if _never_connected(directory / EVENTS):
             for name in names:
@@ -38,7 +38,8 @@ class Files:
         with ExitStack() as opened:
             self._files = {name: opened.enter_context(_create(directory / name)) for name in names}
             self._tracks = [opened.enter_context(_start_wav(self._files[name])) for name in TRACKS]
-            self._line(CLOCK, {"format": FORMAT_VERSION, "started_at": time.time() - at})
+            heading = {"format": FORMAT_VERSION, "started_at": time.time() - at}
+            self._line(CLOCK, heading | ({"redacted": True} if redacted else {}))
             self.flush()
             self._opened = opened.pop_all()
         self._masker = Masker()
@@ -81,6 +82,10 @@ class Files:
             track.writeframes(b"")  # brings the header up to date
         for file in self._files.values():
             file.flush()
+
+    def finish(self) -> None:
+        """After the last entry."""
+        self.flush()
 
     def close(self) -> None:
         self._opened.close()

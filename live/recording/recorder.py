@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, cast
 
 from ..errors import ConfigurationError
 from ..events import Event, Problem
@@ -15,14 +15,18 @@ from .files import Files
 
 if TYPE_CHECKING:
     from ...audio.protocol import Samples
+    from .redacted import HeldFiles
 
 MAX_PENDING_BYTES = 64 << 20
 """Some minutes of a conversation, for a disk that stalls."""
 ENTRY_BYTES = 500
 FLUSH_SECONDS = 0.1
 """The most that a crash loses."""
+IDLE_SECONDS = 5.0
+"""With `redact`, how often a silent session looks whether what is held back has settled."""
 
-Entry: TypeAlias = Callable[[Files], None]
+Sink: TypeAlias = "Files | HeldFiles"
+Entry: TypeAlias = Callable[[Sink], None]
 
 
 class Recorder:
@@ -38,6 +42,7 @@ class Recorder:
         self._directory = Path(directory).expanduser()
         self._now = now
         self._emit = emit
+        self._redact = redact
         self._pending: list[Entry] = []
         self._pending_bytes = 0
         self._stopped = False
@@ -46,8 +51,9 @@ class Recorder:
 
     async def __aenter__(self) -> Self:
         loop = asyncio.get_running_loop()
+        make = Files if self._redact is None else self._held_files(self._redact)
         try:
-            files = await loop.run_in_executor(self._thread, Files, self._directory, self._now())
+            files = await loop.run_in_executor(self._thread, make, self._directory, self._now())
         except BaseException as error:
             self._thread.shutdown(wait=False)
             if isinstance(error, OSError):
@@ -77,6 +83,17 @@ class Recorder:
         blocks = _pcm(mic), clean, bytes(2 * len(mic)) if played is None else _pcm(played)
         self._put(lambda files: files.sound(at, *blocks), 3 * len(clean))
 
+    def _held_files(self, redact: Callable[[str], str]) -> Callable[[Path, float], Sink]:
+        from ..redaction import Redaction, reporting
+        from .redacted import HeldFiles
+
+        redaction = Redaction(redact, reporting("the recording", self._now, self._emit))
+        return lambda directory, at: HeldFiles(directory, at, redaction)
+
+    def _waited(self) -> Entry:
+        at = self._now()
+        return lambda files: cast("HeldFiles", files).wait(at)
+
     def _put(self, entry: Entry, size: int) -> None:
         if self._stopped:
             return
@@ -86,15 +103,20 @@ class Recorder:
         else:
             self._pending.append(entry)
 
-    async def _write(self, files: Files) -> None:
-        loop = asyncio.get_running_loop()
+    async def _write(self, files: Sink) -> None:
+        loop, written_at = asyncio.get_running_loop(), self._now()
         try:
             while self._pending or not (self._closing.is_set() or self._stopped):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), FLUSH_SECONDS)
                 batch, self._pending, self._pending_bytes = self._pending, [], 0
+                if self._redact and not batch and self._now() > written_at + IDLE_SECONDS:
+                    batch = [self._waited()]
                 if batch:
+                    written_at = self._now()
                     await loop.run_in_executor(self._thread, _write_batch, files, batch)
+            if not self._stopped:  # or what is held lacks the rest of its turn
+                await asyncio.shield(loop.run_in_executor(self._thread, files.finish))
         except OSError as error:
             self._stop(error.strerror or str(error))
         except struct.error:
@@ -113,13 +135,13 @@ class Recorder:
         self._emit(Problem("recording_stopped", message, at=self._now()))
 
 
-def _write_batch(files: Files, batch: list[Entry]) -> None:
+def _write_batch(files: Sink, batch: list[Entry]) -> None:
     for entry in batch:
         entry(files)
     files.flush()
 
 
-def _close(files: Files) -> None:
+def _close(files: Sink) -> None:
     with suppress(OSError, struct.error):  # all is flushed, or the failure has been reported
         files.close()
 
