@@ -81,8 +81,9 @@ def said(number, words="Hello.", **fields):
     return events.TurnCompleted(Turn(id=number, user_text=words, **fields), at=0, turn_id=number)
 
 
-def attached(store, session_id="kitchen", *, must_exist=False, emit=lambda event: None):
-    return attach(store, session_id, must_exist=must_exist, now=lambda: 1.5, emit=emit)
+def attached(store, session_id="kitchen", *, must_exist=False, emit=lambda event: None, **more):
+    options = {"now": lambda: 1.5, **more}
+    return attach(store, session_id, must_exist=must_exist, emit=emit, **options)
 
 
 async def save(store, *happened, session_id="kitchen"):

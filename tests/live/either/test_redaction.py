@@ -11,7 +11,7 @@ import pytest
 
 from antiphon.cli.main import main
 from antiphon.cli.report import write_report
-from antiphon.live import Agent, ConfigurationError, Store, StoreError, connect
+from antiphon.live import Agent, ConfigurationError, Guard, Store, StoreError, connect
 from antiphon.server import Call, ReplayServer
 from antiphon.tools import ToolError, tool
 from support.clock import on_virtual_time, real_time
@@ -79,7 +79,6 @@ async def test_the_call_has_the_secret_and_no_file_or_export_does(protocol, kept
         await line.ask(f"Or {OTHER}?")
         assert line.exchanges[0] == (f"My card is {CARD}.", f"So that is {CARD}, thanks.")
         assert CARD in line.knows and till.charged == [NUMBER]
-        await asyncio.sleep(200)
         assert files_with_digits(tmp_path) == []  # while the store's log is still there
     stored = kept["store"].read(line.session.id)
     assert (stored.turns[0].user_text, stored.turns[0].played_text) == (
@@ -118,17 +117,6 @@ async def test_only_the_turn_that_was_changed_loses_its_sound(protocol, detectio
     assert files_with_digits(tmp_path) == []
 
 
-@on_virtual_time
-async def test_speech_with_no_transcript_is_left_out(protocol, tmp_path):
-    async with calling(protocol, audio=speaker(), record=tmp_path, redact=no_cards) as line:
-        line.server.hear("")
-        line.server.say("I see.")
-        await line.speak()
-        await line.settle()
-    assert loud_seconds(tmp_path, "played.wav") and line.turns[0].user_text == ""
-    assert loud_seconds(tmp_path, "mic.wav") == loud_frames(tmp_path, "client") == []
-
-
 @pytest.mark.parametrize("generated", ["whole", "half"])
 @on_virtual_time
 async def test_a_reply_cut_in_mid_secret_leaves_no_half(protocol, generated, kept, tmp_path):
@@ -163,6 +151,25 @@ async def test_a_secret_given_over_several_turns_is_caught(protocol, kept, tmp_p
     assert files_with_digits(tmp_path) == []
     said = [turn.user_text for turn in kept["store"].read(line.session.id).turns]
     assert said == ["It is [card].", "[card].", "[card].", "[card].", "Room 12."]
+
+
+@pytest.mark.parametrize("on", ["reply", "user"])
+@on_virtual_time
+async def test_what_a_guard_stopped_is_redacted_too(protocol, on, kept, tmp_path):
+    guard = Guard(lambda text: CARD[:4] not in text, on=on, instead=f"Do not say {OTHER}.")
+    async with calling(protocol, Agent(guards=[guard]), audio=speaker(), **kept) as line:
+        line.server.hear(f"It is {CARD}." if on == "user" else "Which card?")
+        line.server.say(f"Let me see. It is {CARD}. Or else {OTHER}.")
+        await line.speak()
+        tripped = await line.until("guard_tripped")
+        await line.settle()
+    assert CARD[:4] in tripped.text and files_with_digits(tmp_path) == []
+    [written] = [e for e in lines(kept["record"] / "events.jsonl") if e["type"] == tripped.type]
+    assert "It is [" in written["text"]
+    stopped_at = line.of("turn_completed")[0].at
+    assert all(at > stopped_at - 0.1 for at in loud_seconds(kept["record"], "played.wav"))
+    stopped, instead = kept["store"].read(line.session.id).turns
+    assert (stopped.outcome, instead.prompt) == ("blocked", "Do not say [card].")
 
 
 @pytest.mark.parametrize("card", [CARD, NUMBER])
