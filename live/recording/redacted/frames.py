@@ -21,10 +21,12 @@ LONGEST_PASSAGE = 100_000
 REPLY = "outputTranscription"
 
 _VOCABULARY = re.compile(
-    rf"(\w+_)?ids?|\w+Ids?|type|role|status|object|model|name|code|reason|mimeType|{LABEL}"
+    rf"(\w+_)?ids?|\w+Ids?|type|role|status|object|model|name|mimeType|{LABEL}"
     r"|voice(Name)?|\w*[mM]odalit(y|ies)|required|scheduling|behavior|timeLeft|audioOffset"
     r"|turnCompleteReason|vadSignalType|interactionStatus|lastConsumedClientMessageIndex"
 )
+_CODES = (("error", "code"), ("status_details", "reason"))
+"""Elsewhere `code` is a program that the model wrote."""
 _APPLICATION_DATA = ("args", "arguments", "default", "const", "enum", "examples")
 _JSON_TEXT = ("arguments", "output")
 _MEDIA = ("data", "audio", "image_url")
@@ -126,7 +128,7 @@ class Frames:
                 return {name: walk(item, name, key) for name, item in items if name != "logprobs"}
             if isinstance(value, list):
                 return [walk(item, key, parent) for item in cast("list[Any]", value)]
-            if not isinstance(value, str) or _VOCABULARY.fullmatch(key):
+            if not isinstance(value, str) or _VOCABULARY.fullmatch(key) or (parent, key) in _CODES:
                 return value
             safe = "" if key in _MEDIA else self._redaction.text(value)
             # Or the masker would take our own word for a handle, and hide it wherever it stands.
@@ -164,8 +166,8 @@ class Frames:
             self._passage(key).finished = final
         elif (stream, step) == ("response.audio_transcript", "done"):
             self._mark_whole(event, "transcript", key)
-        else:
-            self._mark_piece(event, "text" if step == "segment" else "delta", key)
+        elif step in ("delta", "segment"):
+            self._mark_piece(event, "delta" if "delta" in event else "text", key)
         if passage := self._open.get(key):
             passage.response = str(event.get("response_id", ""))
 

@@ -53,6 +53,8 @@ STREAMS = {
         *(gemini(inputTranscription={"text": text}) for text in PIECES[2:]),
     ],
     "thoughts": [gemini(modelTurn={"parts": [{"text": t, "thought": True}]}) for t in PIECES],
+    "a program": [gemini(modelTurn={"parts": [{"executableCode": {"code": f"pay({NUMBER})"}}]})],
+    "timed words": [openai("response.audio_timestamp.delta", text=text) for text in PIECES],
     "a number": [{"toolCall": {"functionCalls": [{"name": "pay", "args": {"id": NUMBER}}]}}],
     "tokens": [openai(f"{HEARD}.delta", delta=t, logprobs=[{"token": t}]) for t in PIECES],
     "snapshots": [openai(f"{HEARD}.updated", transcript="".join(PIECES[:n])) for n in range(6)],
