@@ -101,6 +101,9 @@ class Redaction(Texts):
                 return None
             case tuple() | list():
                 return tuple(map(self._any, cast("list[Any]", value)))
+            case Mapping():
+                items = cast("Mapping[Any, Any]", value).items()
+                return {key: self._any(item) for key, item in items}
             case _:
                 return self._fields(value) if is_dataclass(value) else value
 

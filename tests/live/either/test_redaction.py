@@ -190,6 +190,21 @@ async def test_dedupe_knows_its_call_after_a_restart_and_no_other(protocol, card
 
 
 @on_virtual_time
+async def test_a_redacted_conversation_goes_on_with_the_agent_that_had_it(protocol, kept, tmp_path):
+    billing = Agent(f"Our card is {OTHER}.", name="billing")
+    options = {**kept, "agents": [billing], "session_id": "caller:1/../é", "create": True}
+    async with calling(protocol, Agent(name="desk"), **options) as line:
+        await line.ask(f"It is {CARD}.")
+        await line.session.hand_off(billing)
+        await line.settle(0)
+    async with calling(protocol, Agent(name="desk"), **{**options, "record": None}) as line:
+        await line.ask("Hello?")
+    turns = kept["store"].read("caller:1/../é").turns
+    assert (turns[0].agent, turns[-1].agent) == ("desk", "billing")
+    assert files_with_digits(tmp_path) == []
+
+
+@on_virtual_time
 async def test_a_redacted_recording_replays(protocol, tmp_path):
     async with calling(protocol, record=tmp_path, redact=lambda t: re.sub(r"\d", "#", t)) as line:
         line.server.say("Room 12.")
