@@ -6,7 +6,7 @@ core, it does no I/O.
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...tools.definition import AnyTool
 from ..agent import Agent
@@ -16,7 +16,10 @@ from ..core.ports import Clock, Opening, Wire
 from ..endpoint import Endpoint
 from ..errors import LinkError
 from ..providers.gemini.provider import Gemini
-from ..values import Summary
+from ..providers.summary import SUMMARY, Form, Misfit, form_of
+from ..values import Tokens
+
+__all__ = ["SUMMARY", "Form", "Misfit", "Provider", "form_of", "provider_for"]
 
 
 class SummaryRequest(Protocol):
@@ -29,11 +32,13 @@ class SummaryRequest(Protocol):
     """The summary has come, so a drop no longer matters."""
     wait_until: float | None
     """If nothing has come by then, call `stop_waiting`."""
+    tokens: Tokens
 
     def take_frames(self) -> list[bytes]: ...
     def receive(self, frame: bytes) -> None: ...
     def stop_waiting(self) -> None: ...
-    def result(self) -> Summary: ...
+    def result(self) -> Any:
+        """What the form makes of the answer."""
 
 
 class Provider(Protocol):
@@ -49,7 +54,9 @@ class Provider(Protocol):
         """Import now whatever it would import in mid-call."""
 
     def wire(self, opening: Opening, clock: Clock) -> Wire: ...
-    def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest: ...
+    def summary(
+        self, plan: Plan, transcript: str, now: Callable[[], float], form: Form
+    ) -> SummaryRequest: ...
 
     # Getting in, and keeping the credential out of everything else.
 

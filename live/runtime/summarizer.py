@@ -1,19 +1,26 @@
-"""Runs the core's summary job: the application's own function, or the model on a side connection.
+"""Makes summaries: with the application's own function, or the model on a side connection.
 
-Whatever happens, within the job's deadline the core gets either a summary or an error.
+The core's job runs in a task here, and within its deadline the core gets a summary or an error. One
+that the application asks for runs in the caller's task, so the session's end does not cut it short.
 """
 
 import asyncio
 import inspect
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from ...tools.run import start_soon
 from ..core.compaction import SummaryJob
+from ..core.conversation import Conversation
+from ..core.plan import Plan
 from ..core.tokens import estimate_tokens
-from ..errors import LinkError, LiveError
+from ..errors import LinkError, LiveError, require
 from ..values import Summary, Tokens, from_prose
 from .driver import Driver
 from .endpoints import Endpoints
+from .provider import SUMMARY, Form, Misfit, form_of
 from .socket import Socket
 
 STOP_TIMEOUT = 2.0
@@ -27,9 +34,37 @@ class Summarizer:
         self._running: set[asyncio.Task[None]] = set()
         driver.follow(self._follow)
 
+    async def summarize(self, into: object) -> Any:
+        """A `Summary`, or an instance of `into`. An answer that does not fit gets a second try."""
+        form = SUMMARY if into is None else form_of(into)
+        with self._core() as core:
+            plan, transcript = core.plans.current, core.transcript()
+        require(transcript.strip(), "There is nothing to summarise: nothing has been said.")
+        bills: list[Tokens] = []
+        try:
+            try:
+                return await self._fill(form, plan, transcript, bills.append)
+            except Misfit as misfit:
+                return await self._fill(form.after(misfit), plan, transcript, bills.append)
+        except Misfit as misfit:
+            raise LiveError(f"{misfit} It was asked twice.") from misfit.__cause__
+        finally:
+            if (tokens := sum(bills, Tokens())).total_tokens:
+                with self._core() as core:
+                    core.spent(tokens, plan)
+
     async def wait_stopped(self) -> None:
         if self._running:
             await asyncio.wait(self._running, timeout=STOP_TIMEOUT)
+
+    @contextmanager
+    def _core(self) -> Generator[Conversation]:
+        """Once the session has ended, a change goes unannounced: `closed` is the last event."""
+        with self._driver as core:
+            earlier = len(core.events)
+            yield core
+            while core.ended and len(core.events) > earlier:
+                core.events.pop()
 
     def _follow(self) -> None:
         if (job := self._driver.core.job) is self._job:
@@ -43,7 +78,7 @@ class Summarizer:
 
     async def _run(self, job: SummaryJob) -> None:
         try:
-            result = await self._summarize(job)
+            result = await self._fill(SUMMARY, job.plan, job.transcript, lambda _: None)
         except Exception as error:
             result = error
         except asyncio.CancelledError:
@@ -53,29 +88,33 @@ class Summarizer:
         with self._driver as core:
             core.summarized(job, result)
 
-    async def _summarize(self, job: SummaryJob) -> Summary:
-        timeout, transcript = job.plan.summary_timeout, job.transcript
+    async def _fill(
+        self, form: Form, plan: Plan, transcript: str, bill: Callable[[Tokens], None]
+    ) -> Any:
+        """`bill` is told the cost as it was reported, of a failure too."""
+        own = plan.agent.compaction.summarizer if form is SUMMARY else None
         try:
-            async with asyncio.timeout(timeout):
-                if own := job.plan.agent.compaction.summarizer:
-                    result = await asyncio.to_thread(own, transcript)
-                    result = await result if inspect.isawaitable(result) else result
+            async with asyncio.timeout(plan.summary_timeout):
+                if own:
+                    result = await _ask_function(own, transcript)
+                    bill(result.tokens_used)
                 else:
-                    result = await self._ask_model(job)
+                    result = await self._ask_model(form, plan, transcript, bill)
         except TimeoutError:
-            raise LiveError(f"No summary came within {timeout:g} s.") from None
-        summary = from_prose(result) if isinstance(result, str) else result
-        if not summary:
-            raise LiveError("The summary was empty.")
-        if summary.tokens_used.input_tokens:
-            return summary
-        sizes = estimate_tokens(transcript), estimate_tokens(str(summary))
-        return replace(summary, tokens_used=Tokens(input_tokens=sizes[0], output_tokens=sizes[1]))
+            raise LiveError(f"No summary came within {plan.summary_timeout:g} s.") from None
+        if isinstance(result, Summary) and not result.tokens_used.input_tokens:
+            sizes = estimate_tokens(transcript), estimate_tokens(str(result))
+            return replace(
+                result, tokens_used=Tokens(input_tokens=sizes[0], output_tokens=sizes[1])
+            )
+        return result
 
-    async def _ask_model(self, job: SummaryJob) -> Summary:
-        provider = self._endpoints.provider(job.plan)
-        request = provider.summary(job.plan, job.transcript, asyncio.get_running_loop().time)
-        socket = await Socket.open(provider, job.plan)
+    async def _ask_model(
+        self, form: Form, plan: Plan, transcript: str, bill: Callable[[Tokens], None]
+    ) -> Any:
+        provider = self._endpoints.provider(plan)
+        request = provider.summary(plan, transcript, asyncio.get_running_loop().time, form)
+        socket = await Socket.open(provider, plan)
 
         async def exchange() -> None:
             for frame in request.take_frames():
@@ -87,7 +126,7 @@ class Summarizer:
                 request.stop_waiting()
 
         try:
-            async with socket.setting_up(job.plan.setup_timeout):
+            async with socket.setting_up(plan.setup_timeout):
                 while not request.ready:
                     await exchange()
             while not request.done:
@@ -96,5 +135,14 @@ class Summarizer:
             if not request.called:  # a call comes in one frame, so a later drop has not cut it
                 raise
         finally:
+            bill(request.tokens)
             await socket.close()
         return request.result()
+
+
+async def _ask_function(summarizer: Callable[[str], Any], transcript: str) -> Summary:
+    result = await asyncio.to_thread(summarizer, transcript)
+    result = await result if inspect.isawaitable(result) else result
+    if not (summary := from_prose(result) if isinstance(result, str) else result):
+        raise LiveError("The summary was empty.")
+    return summary

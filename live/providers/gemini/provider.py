@@ -17,6 +17,7 @@ from ...core.ports import Clock, Opening
 from ...endpoint import Endpoint, address_of
 from ...errors import ConfigurationError, LinkError
 from ...values import Settings
+from ..summary import SUMMARY, Form
 from . import auth, traffic
 from .closes import NO_MARKS, classify
 from .profiles import DEFAULT_MODEL, Profile, at_level
@@ -126,8 +127,10 @@ class Gemini:
             setup = replace(setup, detection=UNMARKED)
         return GeminiWire(setup, opening, clock.now)
 
-    def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest:
-        return SummaryRequest(plan.setup, transcript, now)
+    def summary(
+        self, plan: Plan, transcript: str, now: Callable[[], float], form: Form = SUMMARY
+    ) -> SummaryRequest:
+        return SummaryRequest(plan.setup, transcript, now, form)
 
     def cure(self, code: int | None, reason: str) -> str:
         if code is None:

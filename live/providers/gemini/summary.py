@@ -4,26 +4,20 @@ Live models answer in audio only, so a call is the one way to get exact text out
 count comes only with the turn's end, which the service holds back as if it were speaking.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from ....tools.call import ToolCall
 from ....tools.ledger import Answer
 from ....vad.settings import ServerDetection
 from ...core.inputs import Billed, CallsCancelled, CutOff, FunctionCall, Generated, Ready
-from ...values import Summary, Tokens
+from ...values import Tokens
 from .. import summary
 from . import encode
 from .decode import ServerMessage, TurnComplete, UnreadableFrame, decode
 from .setup import Declaration, Setup
-
-_SAVE = Declaration(
-    summary.FUNCTION,
-    summary.DESCRIPTION,
-    summary.PARAMETERS,
-    background=True,  # such a call closes its own turn, which brings the token count at once
-)
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -37,23 +31,27 @@ class _Reply:
 
 
 class SummaryRequest:
-    def __init__(self, like: Setup, transcript: str, now: Callable[[], float]) -> None:
+    def __init__(
+        self, like: Setup, transcript: str, now: Callable[[], float], form: summary.Form
+    ) -> None:
         self.ready = self.done = self.called = False
         self.wait_until: float | None = None
         """Set once all that is missing is the token count."""
-        self._profile, self._now = like.profile, now
-        self._request = summary.request_for(transcript)
+        self.tokens = Tokens()
+        self._profile, self._now, self._form = like.profile, now, form
+        self._request = form.request_for(transcript)
+        # A background call closes its own turn, which brings the token count at once.
+        save = Declaration(summary.FUNCTION, form.description, form.parameters, background=True)
         self._frames = Setup(
             model=like.model,
             profile=like.profile,
-            instructions=summary.INSTRUCTIONS,
-            functions=[_SAVE],
+            instructions=form.instructions,
+            functions=[save],
             thinking=like.thinking,
             detection=ServerDetection(),  # nothing is spoken, and some servers must have it on
         ).frames()
         self._reply, self._asked_again = _Reply(), False
-        self._tokens = Tokens()
-        self._summary: Summary | None = None
+        self._calls: list[Mapping[str, Any]] = []
         self._fault: str | None = None
 
     def take_frames(self) -> list[bytes]:
@@ -76,8 +74,8 @@ class SummaryRequest:
             self._frames.append(encode.prompt(summary.ASK_AGAIN))
             self._reply, self._asked_again = _Reply(overlaps=not self._reply.closed), True
 
-    def result(self) -> Summary:
-        return summary.outcome(self._summary, self._tokens, called=self.called, fault=self._fault)
+    def result(self) -> Any:
+        return self._form.outcome(self._calls, self.tokens, self._fault)
 
     def _take(self, message: ServerMessage) -> None:
         reply = self._reply
@@ -88,17 +86,17 @@ class SummaryRequest:
             case FunctionCall(id, name, args):
                 done = Answer(ToolCall(id or "", name, args), id, {"output": "Done."})
                 self._frames.append(encode.tool_response(done, self._profile))
-                if name == _SAVE.name:
+                if name == summary.FUNCTION:
                     self.called, reply.overlaps = True, False
-                    self._summary = summary.summary_in(args) or self._summary
+                    self._calls.append(args)
             case CutOff() | CallsCancelled() if not reply.overlaps:
                 self._fault = "was cut off"
             case Generated():
                 reply.generated, reply.overlaps = True, False
             case Billed(tokens):
-                self._tokens += tokens
+                self.tokens += tokens
             case TurnComplete(more_to_come, reason, tokens):
-                self._tokens += tokens or Tokens()
+                self.tokens += tokens or Tokens()
                 if reason:
                     self._fault = f"was rejected: {reason}"
                 reply.closed = bool(reason) or not (more_to_come or reply.overlaps)

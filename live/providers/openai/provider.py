@@ -20,6 +20,7 @@ from ...errors import ConfigurationError, LinkError
 from ...values import Settings
 from ..fields import encode
 from ..gemini.profiles import Profile
+from ..summary import SUMMARY, Form
 from . import decode, failures, objections
 from .lifetime import Lifetime
 from .profiles import DEFAULT_MODEL, IMAGE_TYPES, profile_of
@@ -114,8 +115,10 @@ class OpenAI:
     def wire(self, opening: Opening, clock: Clock) -> OpenAIWire:
         return OpenAIWire(opening, clock, self._untranscribed, self._lifetime)
 
-    def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest:
-        return SummaryRequest(plan.setup, transcript, now)
+    def summary(
+        self, plan: Plan, transcript: str, now: Callable[[], float], form: Form = SUMMARY
+    ) -> SummaryRequest:
+        return SummaryRequest(plan.setup, transcript, now, form)
 
     def cure(self, code: int | None, reason: str) -> str:
         if code is None:

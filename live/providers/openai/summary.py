@@ -1,8 +1,9 @@
 """Asks the model for a summary, on a connection of its own, in text and as a call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from ...values import Summary, Tokens
+from ...values import Tokens
 from .. import summary
 from ..traffic import FIRST_EVENT
 from . import failures
@@ -14,23 +15,25 @@ from .setup import Setup
 
 
 class SummaryRequest:
-    def __init__(self, like: Setup, transcript: str, now: Callable[[], float]) -> None:
+    def __init__(
+        self, like: Setup, transcript: str, now: Callable[[], float], form: summary.Form
+    ) -> None:
         self.ready = self.done = self.called = False
         self.wait_until: float | None = None
         """Set once all that is missing is the token count."""
-        self._transcript, self._now = transcript, now
+        self.tokens = Tokens()
+        self._transcript, self._now, self._form = transcript, now, form
         self._sender = Sender()
         self._items = Items(self._sender, now, lambda _: None)
         self._asked_again = False
-        self._tokens = Tokens()
-        self._summary: Summary | None = None
+        self._calls: list[Mapping[str, Any]] = []
         self._fault: str | None = None
         session = {
             "type": "realtime",
-            "instructions": summary.INSTRUCTIONS,
+            "instructions": form.instructions,
             "output_modalities": ["text"],
             "audio": {"input": {"turn_detection": None}},
-            "tools": [declaration(summary.FUNCTION, summary.DESCRIPTION, summary.PARAMETERS)],
+            "tools": [declaration(summary.FUNCTION, form.description, form.parameters)],
             "tool_choice": "required",
         }
         if reasoning := like.session.get("reasoning"):
@@ -44,7 +47,7 @@ class SummaryRequest:
         match event := decode(frame):
             case SessionIs(updated=True) if not self.ready:
                 self.ready = True
-                self._ask(summary.request_for(self._transcript))
+                self._ask(self._form.request_for(self._transcript))
             case Fault():  # even a refused item, since the summary would then lack a part
                 raise failures.lost_to(event, "active" if self.ready else "setup").error
             case Call():
@@ -57,8 +60,8 @@ class SummaryRequest:
     def stop_waiting(self) -> None:
         self.wait_until, self.done = None, True
 
-    def result(self) -> Summary:
-        return summary.outcome(self._summary, self._tokens, called=self.called, fault=self._fault)
+    def result(self) -> Any:
+        return self._form.outcome(self._calls, self.tokens, self._fault)
 
     def _ask(self, text: str) -> None:
         self._items.say(text)
@@ -66,11 +69,12 @@ class SummaryRequest:
 
     def _take(self, call: Call) -> None:
         if call.name == summary.FUNCTION and (args := call.args) is not None:
-            self.called, self._summary = True, summary.summary_in(args) or self._summary
+            self.called = True
+            self._calls.append(args)
             self.wait_until = self._now() + summary.COUNT_WAIT
 
     def _end(self, done: Done) -> None:
-        self._tokens += done.tokens or Tokens()
+        self.tokens += done.tokens or Tokens()
         for call in done.calls:
             self._take(call)
         if done.status == "failed":
