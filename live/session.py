@@ -257,13 +257,13 @@ class Session:
         await self._until(lambda: self._core.quiet)
 
     async def wait_closed(self) -> None:
-        if error := (await asyncio.shield(self._closed)).error:
+        if error := (await self._ending.wait()).error:
             self._ending.tell()
             raise error
 
     async def close(self) -> None:
         self._driver.end("closed")
-        await asyncio.shield(self._closed)
+        await self._ending.close()
 
     def _open(self) -> Driver:
         if isinstance(outcome := self._core.outcome, Exception):
@@ -293,7 +293,8 @@ class Session:
 
         unsubscribe = self._bus.subscribe(look)
         try:
-            await asyncio.wait([found, self._closed], return_when=asyncio.FIRST_COMPLETED)
+            if not self._closed.done():  # or its loop may be gone
+                await asyncio.wait([found, self._closed], return_when=asyncio.FIRST_COMPLETED)
         finally:
             unsubscribe()
         if not found.done():

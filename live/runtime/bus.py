@@ -10,6 +10,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from ..core.ports import OUTPUT_RATE
@@ -25,6 +26,9 @@ UNREAD_AUDIO_SECONDS = 5
 HANDLER_TASK = "event handler"
 HANDLER_GRACE = 2.0
 """Seconds that async handlers get to catch up once the session has closed."""
+
+handling: ContextVar[asyncio.Task[None] | None] = ContextVar("handling", default=None)
+"""The task of the async handler that this code is part of, or was started by."""
 
 
 class EventQueue:
@@ -96,6 +100,10 @@ class Bus:
         """For the runtime's own problems, which need not wait for a change to be complete."""
         self._subscribers: tuple[_Subscriber, ...] = ()
         self._tasks: dict[asyncio.Task[None], EventQueue] = {}
+
+    def is_handling(self) -> bool:
+        """Whether one of its own async handlers is the caller."""
+        return handling.get() in self._tasks
 
     def now(self) -> float:
         return self._clock() - self._start
@@ -182,6 +190,7 @@ class _Subscriber:
 
     async def _work(self, queue: EventQueue, event: Event | None, result: object) -> None:
         await asyncio.sleep(0)  # an eager task would run the handler in the middle of a change
+        handling.set(asyncio.current_task())
         while event:
             try:
                 if inspect.isawaitable(result):
