@@ -76,11 +76,14 @@ from .values import (
 )
 
 if TYPE_CHECKING:
+    from .blocking import SyncSession, connect_sync
     from .store import SessionInfo, Store, StoredSession
 else:
 
     def __getattr__(name: str) -> object:
-        """The store loads only when it is used."""
+        """The blocking form and the store load only when they are used."""
+        if name in ("SyncSession", "connect_sync"):
+            return getattr(import_module(".blocking", __name__), name)
         if name in __all__:
             return getattr(import_module(".store", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -143,6 +146,7 @@ __all__ = [
     "StoredSession",
     "Summary",
     "Suspended",
+    "SyncSession",
     "TextSent",
     "Timing",
     "Tokens",
@@ -161,4 +165,5 @@ __all__ = [
     "Window",
     "WindowOpened",
     "connect",
+    "connect_sync",
 ]
