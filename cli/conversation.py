@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
-from ..live import Event, LiveError, Problem, Session
+from ..live import Event, LiveError, Problem, Session, Turn
 from ..tools import ToolCall
 
 MAX_BACKLOG = 10_000
@@ -70,13 +70,25 @@ class Attached:
     """The session can be used from now on, which no event says."""
 
 
-Update: TypeAlias = Event | Question | Note | Typed | Attached
+@dataclass(frozen=True, slots=True)
+class LineWanted:
+    """A typed conversation is ready for its next turn, which goes to `Conversation.enter`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Begun:
+    """Ahead of a turn's first event: its agent and prompt, which events tell only at its end."""
+
+    turn: Turn
+
+
+Update: TypeAlias = Event | Question | Note | Typed | Attached | LineWanted | Begun
 
 
 class Conversation:
     """What passes between the session's thread and the view, which has the main one."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_agent: str | None = None) -> None:
         self.updates: SimpleQueue[Update | None] = SimpleQueue()
         """Ends with `None`."""
         self.session: Session | None = None
@@ -85,6 +97,9 @@ class Conversation:
         self._hung_up = asyncio.Event()
         self._settled = threading.Event()
         self._unshown = 0
+        self._first_agent = first_agent
+        self._last_begun = 0
+        self._lines: asyncio.Queue[str | None] = asyncio.Queue()
 
     # For the session's thread.
 
@@ -95,6 +110,8 @@ class Conversation:
 
     def on_event(self, event: Event) -> None:
         self.heard_speech |= event.type in ("speech_started", "user_transcript")
+        if event.type == "closed":
+            self._lines.put_nowait(None)
         if self.updates.qsize() >= MAX_BACKLOG and event.type != "closed":
             self._unshown += 1
             return
@@ -102,7 +119,24 @@ class Conversation:
             message = f"The output was blocked, and {self._unshown} events were not shown."
             self.updates.put(Problem("view_overflow", message, at=event.at))
             self._unshown = 0
+        if event.turn_id and event.turn_id > self._last_begun:
+            self._begin(event.turn_id)
         self.updates.put(event)
+
+    async def next_line(self) -> str | None:
+        """None once the input or the session has ended."""
+        if self._lines.empty():
+            self.updates.put(LineWanted())
+        return await self._lines.get()
+
+    def _begin(self, turn_id: int) -> None:
+        self._last_begun = turn_id
+        # A greeting can begin before the session is handed over.
+        turn = (
+            self.session.current_turn if self.session else Turn(id=turn_id, agent=self._first_agent)
+        )
+        if turn and turn.id == turn_id:
+            self.updates.put(Begun(turn))
 
     def note(self, text: str) -> None:
         self.updates.put(Note(text))
@@ -140,6 +174,10 @@ class Conversation:
             self._call_soon(lambda: self._loop.create_task(attempt(session)))
         else:
             self.note("Not connected yet.")
+
+    def enter(self, line: str | None) -> None:
+        """What `next_line` waits for."""
+        self._call_soon(lambda: self._lines.put_nowait(line))
 
     def hang_up(self) -> None:
         self._call_soon(self._hung_up.set)

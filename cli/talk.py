@@ -33,6 +33,9 @@ def talk(
     say: Annotated[
         list[str] | None, Option(metavar="TEXT", help="A typed turn. May be repeated.")
     ] = None,
+    text: Annotated[
+        bool, Option("--text", help="Type and read, with no sound. Each line of input is a turn.")
+    ] = False,
     output: Annotated[
         Path | None, Option(metavar="FILE.wav", help="A file in place of the speaker.")
     ] = None,
@@ -66,6 +69,7 @@ def talk(
         speaker=speaker,
         input=input,
         say=say or [],
+        text=text,
         output=output,
         json=json,
         store=store,

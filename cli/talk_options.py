@@ -22,6 +22,7 @@ class Options:
     speaker: str | None
     input: Path | None
     say: list[str]
+    text: bool
     output: Path | None
     json: bool
     store: Path | None
@@ -35,6 +36,8 @@ class Options:
             raise UsageError("--no-store cannot go with --store, --session or --continue.")
         if self.session is not None and self.resume:
             raise UsageError("Use --session or --continue, not both.")
+        if self.text and (self.input or self.output or self.microphone or self.speaker):
+            raise UsageError("--text cannot go with --input, --output, --microphone or --speaker.")
         if self.scripted and (self.microphone or self.speaker):
             raise UsageError("--microphone and --speaker cannot go with --input or --say.")
         if self.speaker and self.output:

@@ -13,7 +13,17 @@ from importlib.util import find_spec
 
 from ..audio import Audio, DeviceAudio, FileAudio
 from ..audio.file_reader import read_blocks
-from ..live import LOCAL_MODEL, Agent, Endpoint, NoEndpoint, Session, SessionClosed, Store, connect
+from ..live import (
+    LOCAL_MODEL,
+    Agent,
+    ConfigurationError,
+    Endpoint,
+    NoEndpoint,
+    Session,
+    SessionClosed,
+    Store,
+    connect,
+)
 from ..live.agent import detection_of
 from ..live.endpoint import address_of
 from ..tools import approve_all
@@ -29,12 +39,13 @@ from .views.json_lines import JsonView
 from .views.plain import PlainView
 
 DEFAULT_INSTRUCTIONS = "You are a friendly voice assistant. Answer in a sentence or two."
+_END_OF_INPUT = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
 _DETECTIONS = {"client": ClientDetection, "server": ServerDetection, "manual": ManualDetection}
 
 
 def run(options: Options) -> None:
     view = JsonView(sys.stdout) if options.json else PlainView(sys.stdout)
-    live = not (options.json or options.scripted) and _can_draw()
+    live = not (options.json or options.scripted or options.text) and _can_draw()
     # What the agent's own code prints must not end up among the JSON.
     with redirect_stdout(sys.stderr if options.json else sys.stdout):
         _Talk(options, view).run(live=live)
@@ -45,11 +56,12 @@ class _Talk:
         """Wrong input is refused here, before models load or anything is written."""
         self._options = options
         self._view = view
-        self._conversation = Conversation()
         self._endpoint = _endpoint(options)
         self._agent = _agent(options, local=self._endpoint is None)
+        self._conversation = Conversation(self._agent.name)
         self._detection = detection_of(self._agent)
-        self._pushes = isinstance(self._detection, ManualDetection) and not options.scripted
+        self._listens = not (options.scripted or options.text)
+        self._pushes = isinstance(self._detection, ManualDetection) and self._listens
         self._store = _store(options)
         self._session_id = _session_id(options, self._store)
         if options.input and not options.input.is_fifo():  # A pipe can be read only once.
@@ -66,9 +78,8 @@ class _Talk:
             if live:
                 self._draw()
             else:
-                typing = not self._options.scripted
                 LineConsole(
-                    conversation, self._view, typing=typing, push_to_talk=self._pushes
+                    conversation, self._view, typing=self._listens, push_to_talk=self._pushes
                 ).run()
         if self._store and conversation.session and conversation.session.turns:
             self._view.note(f"To go on with this conversation: --session {conversation.session.id}")
@@ -98,6 +109,7 @@ class _Talk:
                 self._agent,
                 endpoint,
                 audio=audio,
+                text_only=options.text,
                 approve=approve_all if options.yes else conversation.approve,
                 store=self._store,
                 session_id=self._session_id,
@@ -108,15 +120,17 @@ class _Talk:
             conversation.attach(session)
             if self._store:
                 conversation.note(f"Saving to {self._store.path} (--no-store saves nothing).")
-            if isinstance(audio, FileAudio):
-                with suppress(SessionClosed):  # A tool may end the conversation sooner.
-                    await self._follow_script(session, audio)
-                await session.close()
-            else:
+            if self._listens:
                 conversation.note(_invitation(push_to_talk=self._pushes, live=live))
+            else:
+                with suppress(SessionClosed):  # A tool may end the conversation sooner.
+                    if isinstance(audio, FileAudio):
+                        await self._play_input(session, audio)
+                    await self._type_turns(session)
+                await session.close()
             await session.wait_closed()
 
-    async def _follow_script(self, session: Session, audio: FileAudio) -> None:
+    async def _play_input(self, session: Session, audio: FileAudio) -> None:
         if self._options.input and isinstance(self._detection, ManualDetection):
             await session.start_utterance()
             await audio.wait_input_ended()
@@ -127,8 +141,22 @@ class _Talk:
         await session.wait_quiet()
         if self._options.input and not self._conversation.heard_speech:
             self._conversation.note(f"No speech was heard in {self._options.input}.")
+
+    async def _type_turns(self, session: Session) -> None:
+        """Each after the reply to the last, so that lines from a pipe cut nothing."""
+        await session.wait_quiet()
         for text in self._options.say:
             await session.send_and_wait(text)
+            await session.wait_quiet()
+        if self._options.scripted:
+            return
+        if os.isatty(0):
+            self._conversation.note(f"Type a line. {_END_OF_INPUT} hangs up.")
+        while (line := await self._conversation.next_line()) is not None:
+            try:
+                await session.send_and_wait(line)
+            except ConfigurationError as error:  # one line too long is no reason to hang up
+                self._conversation.note(str(error))
             await session.wait_quiet()
 
 
@@ -166,7 +194,11 @@ def _agent(options: Options, *, local: bool) -> Agent:
     if kind and type(detection_of(agent)) is not _DETECTIONS[kind]:
         agent = replace(agent, turn_detection=kind)
     detection = detection_of(agent)
-    if options.scripted and not options.input and isinstance(detection, ClientDetection):
+    if (
+        (options.text or options.say)
+        and not options.input
+        and isinstance(detection, ClientDetection)
+    ):
         agent = replace(agent, turn_detection=replace(detection, models=False))  # nobody speaks
     return agent
 
@@ -188,7 +220,9 @@ def _session_id(options: Options, store: Store | None) -> str | None:
     return latest if options.resume else None
 
 
-def _audio(options: Options) -> Audio:
+def _audio(options: Options) -> Audio | None:
+    if options.text:
+        return None
     if options.scripted:
         return FileAudio(options.input, options.output, aloud=options.output is None)
     devices = DeviceAudio(options.microphone, options.speaker)

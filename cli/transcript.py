@@ -17,7 +17,7 @@ _TITLE_LENGTH = 48
 _MARKUP = re.compile(r"[\\`*_\[\]~|$]")
 
 Line: TypeAlias = tuple[str, str]
-"""A label of our own, and other people's words."""
+"""A label, and other people's words."""
 
 
 def listing(sessions: Sequence[SessionInfo]) -> str:
@@ -39,7 +39,10 @@ def as_text(session: StoredSession) -> str:
 def as_markdown(session: StoredSession) -> str:
     blocks = [f"# Session {_literal(session.id)}", _facts(session)]
     for heading, lines in _sections(session):
-        blocks += [f"## {heading}", *(f"**{label}:** {_literal(text)}" for label, text in lines)]
+        blocks += [
+            f"## {heading}",
+            *(f"**{_literal(label)}:** {_literal(text)}" for label, text in lines),
+        ]
     return "\n\n".join(blocks)
 
 
@@ -75,9 +78,10 @@ def _sections(session: StoredSession) -> Iterator[tuple[str, list[Line]]]:
 
 def _turn_lines(turn: Turn) -> list[Line]:
     lines = [
+        ("Prompt", turn.prompt),
         ("User", turn.user_text),
         *map(_call_line, turn.tool_calls),
-        ("Model", turn.played_text if turn.interrupted else turn.text),
+        (wording.speaker(turn.agent, "Model"), turn.played_text if turn.interrupted else turn.text),
         ("Unheard", wording.unheard(turn)),
         ("Note", wording.shortfall(turn) or ""),
     ]

@@ -25,6 +25,9 @@ def figures(story: Story, duration: float) -> Html:
         "Compactions": story.count("compaction"),
         "Tokens": f"{story.usage.total_tokens:,}",
     }
+    for name, kind in (("Hand-offs", "hand_off"), ("Guard stops", "guard")):
+        if count := story.count(kind):
+            shown[name] = count
     return join(*(tag("div", tag("dt", k), tag("dd", str(v))) for k, v in shown.items()))
 
 
@@ -33,10 +36,13 @@ def stage_key() -> Html:
 
 
 def transcript(story: Story) -> Html:
-    exchanges = [e for e in story.exchanges.values() if e.turn != Turn(id=e.turn.id) or e.calls]
+    exchanges = [
+        e for e in story.exchanges.values() if e.turn != Turn(id=e.turn.id) or e.calls or e.trips
+    ]
     longest = max((sum(_stages(exchange.turn).values()) for exchange in exchanges), default=0)
     rows = [(exchange.at, _exchange(exchange, longest)) for exchange in exchanges]
-    rows += [(span.start, _notice(span)) for span in story.spans if span.lane == "session"]
+    notices = (span for span in story.spans if span.lane == "session" and span.kind != "guard")
+    rows += [(span.start, _notice(span)) for span in notices]
     rows.sort(key=lambda row: row[0])
     return join(*(row for _, row in rows)) or tag("li.empty", "Nothing was said.")
 
@@ -72,11 +78,16 @@ def _exchange(exchange: Exchange, longest_delay: float) -> Html:
         else None,
     )
     remark = wording.shortfall(turn) if exchange.completed else "This turn did not complete."
+    if exchange.trips and exchange.completed:
+        remark = None  # their own lines say more
+    speaker = "model.named" if turn.agent else "model", wording.speaker(turn.agent, "Model")
     words = tag(
         "div.words",
+        _line("prompt", "Prompt", turn.prompt) if turn.prompt else None,
         _line("user", "User", turn.user_text) if turn.user_text else None,
         *(_call(call, span) for call, span in exchange.calls.values()),
-        _line("model", "Model", reply) if turn.text or turn.interrupted else None,
+        _line(*speaker, reply) if turn.text or (turn.interrupted and not exchange.trips) else None,
+        *(_line("guard", "Guard", wording.stopped(trip)) for trip in exchange.trips),
         _line("pauses", "Paused", ", ".join(exchange.pauses)) if exchange.pauses else None,
         _line("remark", "", remark) if remark else None,
     )

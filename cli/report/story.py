@@ -15,6 +15,8 @@ from ...live import (
     CompactionStarted,
     Event,
     FailedOver,
+    GuardTripped,
+    HandedOff,
     Interrupted,
     ModelTranscript,
     PhaseChanged,
@@ -67,6 +69,9 @@ class Exchange:
     completed: bool = False
     context_tokens: int = 0
     cut: Interrupted | None = None
+    trips: list[GuardTripped] = field(default_factory=list[GuardTripped])
+    agent: str | None = None
+    """Who had the call at its last words, for a turn that lacks its record."""
     pauses: list[str] = field(default_factory=list[str])
     """Those after which the reply went on."""
     user_pieces: list[str] = field(default_factory=list[str])
@@ -85,6 +90,7 @@ class Story:
         self.end = 0.0
         self._open: dict[Hashable, Span] = {}
         self._replying: int | None = None
+        self._agent: str | None = None
         for event in log:
             self.end = event.at
             self._draw(event)
@@ -94,7 +100,9 @@ class Story:
         for exchange in self.exchanges.values():
             if not exchange.completed:
                 user_text, text = "".join(exchange.user_pieces), "".join(exchange.model_pieces)
-                exchange.turn = replace(exchange.turn, user_text=user_text, text=text)
+                exchange.turn = replace(
+                    exchange.turn, agent=exchange.agent, user_text=user_text, text=text
+                )
         for span in self.spans:
             self._caption(span)
 
@@ -149,6 +157,10 @@ class Story:
             case FailedOver(reason, endpoint, model):
                 label = f"Failed over to {model}"
                 self._mark(event, "session", "problem", label, f"At {endpoint}, after: {reason}")
+            case HandedOff():
+                self._mark(event, "session", "hand_off", wording.hand_off(event))
+            case GuardTripped(guard):
+                self._mark(event, "session", "guard", f"Guard: {guard}", wording.stopped(event))
             case Suspended(reason):
                 self._end("link", event)
                 self._begin("suspended", event, "session", "quiet", "Suspended", reason)
@@ -172,9 +184,14 @@ class Story:
             case TurnCompleted(turn) | TurnAmended(turn):
                 exchange = self._exchange(turn.id, event)
                 exchange.turn, exchange.completed = turn, True
+                self._agent = self._agent or turn.agent
                 exchange.context_tokens = exchange.context_tokens or self.usage.context_tokens
             case Interrupted(turn_id=int(turn_id)):
                 self._exchange(turn_id, event).cut = event
+            case GuardTripped():
+                self._exchange(event.turn_id or 0, event).trips.append(event)
+            case HandedOff(agent):
+                self._agent = agent
             case UsageUpdated(usage):
                 self.usage = usage
             case ToolRequested(call) | ToolStarted(call) | ToolFinished(call) | ToolAmended(call):
@@ -184,7 +201,9 @@ class Story:
             case UserTranscript(text) | TextSent(text):
                 self._exchange(event.turn_id or 0, event).user_pieces.append(text)
             case ModelTranscript(text):
-                self._exchange(event.turn_id or 0, event).model_pieces.append(text)
+                exchange = self._exchange(event.turn_id or 0, event)
+                exchange.model_pieces.append(text)
+                exchange.agent = self._agent
             case TranscriptWithdrawn(role):
                 exchange = self._exchange(event.turn_id or 0, event)
                 (exchange.user_pieces if role == "user" else exchange.model_pieces).clear()
@@ -206,7 +225,8 @@ class Story:
             if span.kind == "speech":
                 span.detail = exchange.turn.user_text
             elif span.kind == "reply":
-                span.detail = exchange.turn.text
+                turn = exchange.turn
+                span.detail = f"{turn.agent}: {turn.text}" if turn.agent else turn.text
 
     def _exchange(self, turn_id: int, event: Event) -> Exchange:
         if turn_id not in self.exchanges:

@@ -11,7 +11,7 @@ const COLOURS = {
   ToolCallPending: "tool", ToolCallExecuting: "tool", pending: "tool", executing: "tool", completed: "tool",
   Interrupted: "cut", cut: "cut", problem: "cut", failed: "cut", refused: "cut", timed_out: "cut",
   Disconnected: "duck", Connecting: "duck", SetupSent: "duck", reconnect: "duck", duck: "duck",
-  compaction: "user", pause: "pause",
+  compaction: "user", guard: "cut", hand_off: "model", pause: "pause",
 };
 
 function clock(seconds, decimals = 1) {

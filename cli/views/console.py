@@ -11,14 +11,16 @@ from collections import deque
 from contextlib import suppress
 from typing import Protocol
 
-from ...live import Event, Session
-from ..conversation import Attached, Conversation, Note, Question, Typed
+from ...live import Event, Session, Turn
+from ..conversation import Attached, Begun, Conversation, LineWanted, Note, Question, Typed
 from . import wording
 
 _YES = ("y", "yes")
 
 
 class View(Protocol):
+    def begin(self, turn: Turn) -> None: ...
+
     def show(self, event: Event) -> None: ...
 
     def note(self, text: str) -> None: ...
@@ -28,7 +30,7 @@ class LineConsole:
     def __init__(
         self, conversation: Conversation, view: View, *, typing: bool, push_to_talk: bool = False
     ) -> None:
-        """Without `typing`, standard input is read only to answer questions."""
+        """Without `typing`, standard input is read only for an answer, or a line that is wanted."""
         self._conversation = conversation
         self._view = view
         self._typing = typing
@@ -36,7 +38,7 @@ class LineConsole:
         self._talking = False
         self._question: Question | None = None
         self._waiting: deque[Question] = deque()
-        self._reading = self._input_ended = False
+        self._reading = self._input_ended = self._line_wanted = False
         self._answer_in_doubt = False
         """A question was withdrawn, and the line that is being typed may be its answer."""
 
@@ -49,13 +51,17 @@ class LineConsole:
                     self._waiting.append(update)
                 case Typed():
                     self._take(update.line)
+                case Begun():
+                    self._view.begin(update.turn)
+                case LineWanted():
+                    self._line_wanted = True
                 case Attached():
                     pass
                 case _:
                     self._view.show(update)
             self._ask_next()
             # Not before the session is there: a download may have a question of its own.
-            if self._question or (self._typing and self._conversation.session):
+            if self._question or self._line_wanted or (self._typing and self._conversation.session):
                 self._read_line()
 
     def _ask_next(self) -> None:
@@ -80,6 +86,7 @@ class LineConsole:
         in_doubt, self._answer_in_doubt = self._answer_in_doubt, False
         if line is None:
             self._input_ended = True
+            self._conversation.enter(None)
             if question:
                 self._refuse_unasked(question)
         elif question and in_doubt and line.lower() in _YES:
@@ -87,6 +94,9 @@ class LineConsole:
             self._waiting.appendleft(question)
         elif question:
             question.answer(line.lower() in _YES)
+        elif line and self._line_wanted:
+            self._line_wanted = False
+            self._conversation.enter(line)
         elif line and self._typing:
             self._conversation.do(lambda session: session.send_text(line))
         elif self._push_to_talk:

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import TextIO
 
-from ...live import Event
+from ...live import Event, Turn
 from ...live.serial import to_json
 from ..terminal import printable
 
@@ -12,6 +12,9 @@ from ..terminal import printable
 class JsonView:
     def __init__(self, out: TextIO) -> None:
         self._out = out
+
+    def begin(self, turn: Turn) -> None:
+        """Only events are printed. `turn_completed` has the agent and the prompt."""
 
     def show(self, event: Event) -> None:
         print(json.dumps(to_json(event)), file=self._out, flush=True)

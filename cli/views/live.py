@@ -31,7 +31,7 @@ from ...live import (
     Suspended,
     TurnCompleted,
 )
-from ..conversation import Attached, Conversation, Note, Question, Typed
+from ..conversation import Attached, Begun, Conversation, LineWanted, Note, Question, Typed
 from ..terminal import printable
 from .widgets import CallToApprove, Meter, Transcript
 
@@ -160,7 +160,9 @@ class LiveView(App[None]):
                     self._transcript.note(update.text)
                 case Question():
                     self._questions.append(update)
-                case Typed() | Attached():
+                case Begun():
+                    self._transcript.begin(update.turn)
+                case Typed() | Attached() | LineWanted():
                     pass
                 case _:
                     self._show(update)

@@ -3,12 +3,13 @@
 import re
 from typing import TextIO
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from ...live import (
     Closed,
     Event,
+    HandedOff,
     Interrupted,
     ModelTranscript,
     PhaseChanged,
@@ -18,13 +19,19 @@ from ...live import (
     ToolFinished,
     ToolStarted,
     TranscriptWithdrawn,
+    Turn,
     TurnCompleted,
     UserTranscript,
 )
 from ..terminal import printable
 from . import wording
 
-_STYLES = {"You": "bold cyan", "Agent": "bold green", "Tool": "bold magenta"}
+_STYLES = {
+    "You": "bold cyan",
+    "Agent": "bold green",
+    "Tool": "bold magenta",
+    "Prompt": "bold yellow",
+}
 _LABEL_WIDTH = 7
 _CLOCK_WIDTH = 8
 
@@ -40,14 +47,25 @@ class PlainView:
         self._out = _Console(file=out, highlight=False)
         self._err = _Console(stderr=True, highlight=False)
         self._timeline = timeline
-        self._indent = _LABEL_WIDTH + _CLOCK_WIDTH * timeline
+        self._label_width = _LABEL_WIDTH
+        """It grows to fit an agent's name."""
+        self._agent = "Agent"
+        self._prompts: dict[int | None, str] = {}
+        """Of open turns. Each is emptied once it has been shown."""
         self._speaker: tuple[str, int | None] | None = None
         """Whose line is still open, and in which turn."""
         self._column = 0
         self._paused_at: float | None = None
         self._cuts: dict[int | None, Interrupted] = {}
 
+    def begin(self, turn: Turn) -> None:
+        self._name(turn.agent)
+        if turn.prompt:
+            self._prompts[turn.id] = turn.prompt
+
     def show(self, event: Event) -> None:
+        if prompt := self._prompt_before(event):
+            self._line(event, "Prompt", prompt)
         match event:
             case UserTranscript():
                 self._stream(event, "You", event.text)
@@ -62,6 +80,9 @@ class PlainView:
                 self._line(event, "Tool", f"{wording.signature(call)} started")
             case ToolFinished(call=call):
                 self._line(event, "Tool", f"{wording.signature(call)} → {wording.outcome(call)}")
+            case HandedOff():
+                self._name(event.agent)
+                self._line(event, "", f"{wording.hand_off(event)}.", "dim")
             case PhaseChanged() if self._timeline:
                 self._line(event, "", f"· {event.phase}", "dim")
             case PlaybackPaused():
@@ -75,7 +96,7 @@ class PlainView:
                 self._paused_at, self._cuts[event.turn_id] = None, event
             case TurnCompleted(turn=turn):
                 cause = wording.cause(self._cuts.pop(turn.id, None))
-                if turn.interrupted and turn.text:
+                if turn.interrupted and turn.text and turn.outcome != "blocked":
                     heard = turn.played_text.strip()
                     when = f"after “{heard}”" if heard else "before a word."
                     self._line(event, "", f"Interrupted{cause} {when}", "yellow")
@@ -93,6 +114,21 @@ class PlainView:
         self._end_line()
         self._err.out(printable(text), style="dim")
 
+    def _name(self, agent: str | None) -> None:
+        self._agent = printable(wording.speaker(agent, "Agent"))
+        self._label_width = max(self._label_width, cell_len(self._agent) + 2)
+
+    def _prompt_before(self, event: Event) -> str:
+        if isinstance(event, TurnCompleted):
+            return self._prompts.pop(event.turn.id, event.turn.prompt)
+        if prompt := self._prompts.get(event.turn_id, ""):
+            self._prompts[event.turn_id] = ""
+        return prompt
+
+    @property
+    def _indent(self) -> int:
+        return self._label_width + _CLOCK_WIDTH * self._timeline
+
     def _line(self, event: Event, label: str, text: str, style: str = "") -> None:
         self._begin_line(event, label)
         self._write(text, style)
@@ -109,7 +145,8 @@ class PlainView:
         self._end_line()
         if self._timeline:
             self._out.out(f"{event.at:.1f}  ".rjust(_CLOCK_WIDTH), style="dim", end="")
-        self._out.out(label.ljust(_LABEL_WIDTH), style=_STYLES.get(label), end="")
+        shown = self._agent if label == "Agent" else label
+        self._out.out(set_cell_size(shown, self._label_width), style=_STYLES.get(label), end="")
         self._speaker, self._column = (label, event.turn_id), self._indent
 
     def _write(self, text: str, style: str = "") -> None:

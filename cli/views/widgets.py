@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
 from textual.content import Content
@@ -11,6 +12,8 @@ from textual.widgets import Static
 
 from ...live import (
     Event,
+    GuardTripped,
+    HandedOff,
     Interrupted,
     ModelTranscript,
     PlaybackPaused,
@@ -33,6 +36,7 @@ from . import wording
 MAX_ENTRIES = 100
 """Turns and notes kept on the screen. The store has the rest."""
 
+_LABEL_WIDTH = 8
 _FLOOR_DB = -60
 _STATUS_COLOURS = {
     CallStatus.PENDING: "$warning",
@@ -80,8 +84,9 @@ class Row(HorizontalGroup):
     """A label, and words that wrap beside it. It is hidden while there are none."""
 
     def __init__(self, label: str) -> None:
-        self._words = Static(classes="words")
-        super().__init__(Static(label, classes="label"), self._words, classes=label.lower())
+        self.label, self._words = Static(label, classes="label"), Static(classes="words")
+        super().__init__(self.label, self._words, classes=label.lower())
+        self.display = False
 
     def show(self, words: Content) -> None:
         self.display = bool(words)
@@ -97,11 +102,21 @@ class Exchange(VerticalGroup):
         self._user, self._tools, self._agent = Row("You"), Row("Tool"), Row("Agent")
         self.cut: Interrupted | None = None
         self._pauses: list[str] = []
-        self._paused = Row("Paused")
-        self._paused.display = False
+        self._prompt, self._guard, self._paused = Row("Prompt"), Row("Guard"), Row("Paused")
+        self._trips: list[GuardTripped] = []
+        self._rows = self._prompt, self._user, self._tools, self._agent, self._guard, self._paused
 
     def compose(self) -> ComposeResult:
-        yield from (self._user, self._tools, self._agent, self._paused)
+        yield from self._rows
+
+    def set_label_width(self, width: int) -> None:
+        for row in self._rows:
+            row.label.styles.width = width
+
+    def add_trip(self, trip: GuardTripped) -> None:
+        self._trips.append(trip)
+        self._guard.show(Content("\n".join(printable(wording.stopped(t)) for t in self._trips)))
+        self.show(self.turn)
 
     def add_pause(self, words: str) -> None:
         self._pauses.append(words)
@@ -112,15 +127,23 @@ class Exchange(VerticalGroup):
         unheard = wording.unheard(turn).lstrip()
         interrupted = f"interrupted{wording.cause(self.cut)}"
         remark = interrupted if turn.interrupted and turn.text else wording.shortfall(turn)
+        if self._trips:
+            remark = None  # its own row says more
         reply = Content.assemble(
             printable(turn.text.removesuffix(unheard).lstrip()),
             (printable(unheard), "dim italic strike"),
         )
         if remark:
             reply += Content.assemble(" " if reply else "", (printable(remark), "$warning"))
+        self._agent.label.update(Content(_label(turn.agent)))
+        self._prompt.show(Content(printable(turn.prompt)))
         self._user.show(Content(printable(turn.user_text.strip())))
         self._tools.show(Content("\n").join(_call_line(call) for call in turn.tool_calls))
         self._agent.show(reply)
+
+
+def _label(agent: str | None) -> str:
+    return printable(wording.speaker(agent, "Agent"))
 
 
 def _call_line(call: ToolCall) -> Content:
@@ -172,6 +195,14 @@ class Transcript(VerticalScroll):
         self._entries: dict[object, Widget] = {}
         self.pause: PlaybackPaused | None = None
         """The one that is in force."""
+        self._agent: str | None = None
+        self._label_width = _LABEL_WIDTH
+
+    def begin(self, turn: Turn) -> None:
+        self._give_call_to(turn.agent)
+        if turn.prompt:
+            shown = self._exchange(turn.id)
+            shown.show(replace(shown.turn, prompt=turn.prompt))
 
     def note(self, text: str) -> None:
         self._add(object(), Static(Content(printable(text)), classes="note"))
@@ -183,7 +214,8 @@ class Transcript(VerticalScroll):
                 shown.show(replace(shown.turn, user_text=shown.turn.user_text + event.text))
             case ModelTranscript():
                 shown = self._exchange(event.turn_id)
-                shown.show(replace(shown.turn, text=shown.turn.text + event.text))
+                text = shown.turn.text + event.text
+                shown.show(replace(shown.turn, text=text, agent=self._agent))
             case TranscriptWithdrawn(role):
                 shown = self._exchange(event.turn_id)
                 turn = shown.turn
@@ -205,15 +237,33 @@ class Transcript(VerticalScroll):
                 shown = self._exchange(event.turn_id)
                 shown.cut = event
                 shown.show(shown.turn)
+            case GuardTripped():
+                self._exchange(event.turn_id).add_trip(event)
+            case HandedOff():
+                self._give_call_to(event.agent)
+                self.note(f"{wording.hand_off(event)}.")
             case TurnCompleted() | TurnAmended():
+                self._make_room_for(event.turn.agent)
                 self._exchange(event.turn.id).show(event.turn)
             case _:
                 if notice := wording.notice(event):
                     self.note(notice)
 
+    def _give_call_to(self, agent: str | None) -> None:
+        self._agent = agent
+        self._make_room_for(agent)
+
+    def _make_room_for(self, agent: str | None) -> None:
+        if (width := cell_len(_label(agent)) + 2) > self._label_width:
+            self._label_width = width
+            for entry in self._entries.values():
+                if isinstance(entry, Exchange):
+                    entry.set_label_width(width)
+
     def _exchange(self, turn_id: int | None) -> Exchange:
         if not isinstance(exchange := self._entries.get(turn_id), Exchange):
             self._add(turn_id, exchange := Exchange(turn_id or 0))
+            exchange.set_label_width(self._label_width)
         return exchange
 
     def _add(self, key: object, entry: Widget) -> None:

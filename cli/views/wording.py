@@ -7,6 +7,8 @@ from ...live import (
     CompactionCompleted,
     Event,
     FailedOver,
+    GuardTripped,
+    HandedOff,
     Interrupted,
     PlaybackRestored,
     Problem,
@@ -19,6 +21,7 @@ from ...live import (
 from ...tools import CallStatus, ToolCall
 
 _RESULT_WIDTH = 200
+_NAME_WIDTH = 14
 _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 _CAUSES = {
     "speech": "by speech",
@@ -71,8 +74,27 @@ def pause(start: float, end: PlaybackRestored) -> str:
     return f"{end.at - start:.1f} s{verdict(end)}"
 
 
+def speaker(agent: str | None, otherwise: str) -> str:
+    """A label for an agent's words."""
+    name = agent or otherwise
+    return name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 1] + "…"
+
+
+def hand_off(event: HandedOff) -> str:
+    source = f" from {event.previous}" if event.previous else ""
+    return f"Handed{source} to {event.agent or 'another agent'}"
+
+
+def stopped(trip: GuardTripped) -> str:
+    what = "the user's words" if trip.on == "user" else "the reply"
+    words = f": “{trip.text.strip()}”" if trip.text.strip() else "."
+    return f"Stopped {what} ({trip.guard} {trip.reason}){words}"
+
+
 def shortfall(turn: Turn) -> str | None:
     """Why a turn has no whole reply, unless the user cut it short themselves."""
+    if turn.outcome == "blocked":
+        return f"Blocked by a guard ({turn.reason})." if turn.reason else "Blocked by a guard."
     if turn.outcome == "answered" or turn.interrupted:
         return None
     words = "The reply was cut short" if turn.outcome == "incomplete" else "No reply"
@@ -90,6 +112,10 @@ def notice(event: Event) -> str | None:
             return "Reconnected."
         case FailedOver():
             return f"Moved to {event.model} at {event.endpoint}."
+        case HandedOff():
+            return f"{hand_off(event)}."
+        case GuardTripped():
+            return stopped(event)
         case Stalled():
             return "The reply is overdue."
         case Suspended():
