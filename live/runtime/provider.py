@@ -57,6 +57,9 @@ class Provider(Protocol):
     def summary(
         self, plan: Plan, transcript: str, now: Callable[[], float], form: Form
     ) -> SummaryRequest: ...
+    def setup_for_reading(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
+        """What a side connection that only reads aloud takes of an agent's raw `setup`."""
+        ...
 
     # Getting in, and keeping the credential out of everything else.
 
