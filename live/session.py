@@ -304,8 +304,11 @@ class Session:
             raise error
 
     async def close(self) -> None:
+        """Return once it has closed; or in a tool, which closing waits for, at once."""
+        in_a_tool = self._driver.dispatcher.caller is not None
         self._driver.end("closed")
-        await self._ending.close()
+        if not in_a_tool:
+            await self._ending.close()
 
     def _open(self) -> Driver:
         if isinstance(outcome := self._core.outcome, Exception):

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...tools import Approver, Toolset
+from ...tools.definition import AnyTool
 from ...vad import ClientDetection
 from ..agent import Agent
 from ..core.budget import require_budget
@@ -65,6 +66,8 @@ class Lifetime:
         self.bus = Bus()
         self.active: asyncio.Future[Session] = loop.create_future()
         self.ending = Ending()
+        self.session_for: Callable[[AnyTool, Session], object] = lambda _, session: session
+        """What a tool finds in `ToolContext.session`."""
         self._endpoints = Endpoints(self.endpoint, self.fallbacks, self.bus.report.problem)
         self._driver: Driver | None = None
         self._stopped: asyncio.Future[None] = loop.create_future()
@@ -187,7 +190,7 @@ class Lifetime:
         directing = Directing(driver, self._endpoints, self.bus.report.problem)
         capture = Capture(driver, listener, self.bus, tap)
         session = Session(self.id, driver, self.bus, dialler, capture, summarizer, self.ending)
-        driver.dispatcher.session_for = lambda _: session
+        driver.dispatcher.session_for = lambda tool: self.session_for(tool, session)
         link = asyncio.create_task(dialler.run(), name="the connection")
         sound = asyncio.create_task(self._run_audio(driver, capture, session), name="the audio")
         for task in (link, sound):
