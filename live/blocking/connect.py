@@ -6,14 +6,17 @@ program is in its block, so a session begins, fails and ends in the same way in 
 
 import asyncio
 import functools
+import inspect
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import ParamSpec, cast
 
+from ...tools.definition import AnyTool
 from ...tools.threads import DaemonThreads
 from ..runtime.bus import Handler
 from ..runtime.connect import Connecting, connect
+from ..session import Session
 from .handlers import ThreadedHandler
 from .loop_thread import LoopThread, wait_for_any
 from .session import SyncSession
@@ -49,9 +52,19 @@ def _block(connecting: Connecting, threads: DaemonThreads) -> Generator[SyncSess
     left: Future[None] = Future()
     abandoned: Future[None] = Future()
 
+    @functools.cache
+    def blocking(session: Session) -> SyncSession:
+        return SyncSession(session, loop, threads)
+
+    def session_for(tool: AnyTool, session: Session) -> Session | SyncSession:
+        # An async function behind an ordinary decorator looks like a plain one.
+        awaits = tool.is_async or inspect.iscoroutinefunction(inspect.unwrap(tool.function))
+        return session if awaits else blocking(session)
+
     async def converse() -> None:
+        connecting.session_for = session_for
         async with connecting as session:
-            opened.set_result(SyncSession(session, loop, threads))
+            opened.set_result(blocking(session))
             await asyncio.wrap_future(left)
 
     async def hold() -> None:

@@ -80,6 +80,9 @@ class SyncSession:
 
     send_text = _blocking(Session.send_text)
     send_and_wait = _blocking(Session.send_and_wait)
+    prompt = _blocking(Session.prompt)
+    say = _blocking(Session.say)
+    hand_off = _blocking(Session.hand_off)
     send_audio = _blocking(Session.send_audio)
     send_image = _blocking(Session.send_image)
     interrupt = _blocking(Session.interrupt)

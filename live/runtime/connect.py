@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from ...tools import Approver
+from ...tools.definition import AnyTool
 from ..agent import Agent
 from ..endpoint import Endpoint
 from ..errors import ConfigurationError, SessionClosed, require
@@ -123,6 +124,8 @@ class Connecting:
     """What `connect` returns. Nothing happens until it is awaited or entered, just once."""
 
     def __init__(self, begin: Callable[[], Lifetime]) -> None:
+        self.session_for: Callable[[AnyTool, Session], object] | None = None
+        """What a tool is given in place of the session."""
         self._begin = begin
         self._used = False
 
@@ -134,6 +137,7 @@ class Connecting:
             raise ConfigurationError("Each session needs a `connect(...)` of its own.")
         self._used = True
         self._life = life = self._begin()
+        life.session_for = self.session_for or life.session_for
         self._task = asyncio.create_task(life.run(), name="session")
         _running.add(self._task)
         self._task.add_done_callback(_running.discard)

@@ -25,7 +25,7 @@ from antiphon.live import (
     connect_sync,
 )
 from antiphon.server import ScriptedServer
-from antiphon.tools import tool
+from antiphon.tools import ToolContext, tool
 from support.command import python
 from support.either import PROTOCOLS, summarize
 
@@ -156,6 +156,34 @@ def test_a_handler_a_tool_and_an_approver_may_call_it(server, caller):
         session.send_text("Go")
         assert [got.get(timeout=PATIENCE) for _ in "12"] == [(True, "THE GIST"), "closed"]
     assert problems == []
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_plain_tool_directs_the_call_and_an_async_one_has_the_async_session(server):
+    given, billing = [], Agent(name="billing")
+
+    async def look(context: ToolContext) -> None:
+        """Look."""
+        given.append(context.session)
+        await context.session.add_context("A note.")
+
+    def transfer(context: ToolContext) -> None:
+        """Transfer."""
+        given.append(context.session)
+        assert context.session.say("One moment.").played_text == "One moment."
+        context.session.prompt("Mention the offer.")
+        context.session.hand_off(billing)
+
+    server.call("look")
+    server.call("transfer")
+    agent = Agent(name="desk", tools=[look, transfer])
+    with connect_sync(agent, server.endpoint, text_only=True) as session:
+        calls = session.send_and_wait("My bill").tool_calls
+        assert [(call.status, call.exception) for call in calls] == [("completed", None)] * 2
+        last = session.prompt("Say goodbye.")
+    assert type(given[0]) is Session and given[1] is session
+    assert (last.agent, last.prompt, last.text) == ("billing", "Say goodbye.", "Fine.")
+    assert "Mention the offer." in [turn.prompt for turn in session.turns]
 
 
 def test_a_handler_may_wait_for_a_turn_and_gets_nothing_once_unsubscribed(server):

@@ -77,7 +77,7 @@ async def test_closing_from_the_inside_waits_for_nothing_that_waits_for_it(calle
         await session.send_text("Bye")
         await session.wait_closed()
     assert now() - began < 1 and events[-1].type == "closed"
-    assert returned == [caller] or caller == "approver"  # whose question is withdrawn
+    assert returned == [caller]
     assert not [event for event in events if event.type == "problem"]
 
 
