@@ -119,9 +119,9 @@ def _notice(span: Span) -> Html:
 
 
 def _stages(turn: Turn) -> dict[str, float]:
-    """Seconds in each stage, as far as the turn got. Nothing, if no reply came."""
+    """Seconds in each stage, as far as the turn got. Nothing, unless a reply was waited for."""
     timing = turn.timing
-    if timing.first_audio_received is None:
+    if timing.first_audio_received is None or (timing.speech_ended, timing.sent) == (None, None):
         return {}
     moments = (
         timing.speech_ended,

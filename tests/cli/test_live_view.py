@@ -24,6 +24,7 @@ from antiphon.live import (
 )
 from antiphon.tools import tool
 from support.command import write_wav
+from support.directed import AGENT_FILE, script
 from support.speech import speech
 
 
@@ -70,12 +71,12 @@ class Screen:
 
 
 @asynccontextmanager
-async def live_view(server, *, detection="client", microphone=None, size=(100, 30)):
-    conversation = Conversation()
+async def live_view(server, *, agent=None, detection="client", microphone=None, size=(100, 30)):
+    conversation = Conversation(agent and agent.name)
 
     async def converse():
         async with connect(
-            Agent(tools=[erase], turn_detection=detection),
+            agent or Agent(tools=[erase], turn_detection=detection),
             server.endpoint,
             audio=FileAudio(microphone),
             approve=conversation.approve,
@@ -118,6 +119,30 @@ async def test_a_typed_turn_its_reply_and_the_gauges_are_shown_as_text(scripted_
         await screen.press("q")
         await screen.until(lambda: screen.app.return_code is not None)
         assert screen.app.return_code == 0
+
+
+async def test_agents_prompts_and_what_a_guard_stopped_are_shown_as_text(scripted_server):
+    exec(AGENT_FILE, defined := {})
+    script(scripted_server)
+
+    async def call(session):
+        for text in ("My bill", "My card?"):
+            await session.wait_quiet()
+            await session.send_and_wait(text)
+
+    async with live_view(scripted_server, agent=defined["agent"], size=(100, 40)) as screen:
+        screen.conversation.do(call)
+        for text in (
+            "[b]billing  I cannot.",
+            "desk        Recorded.",
+            "You         My bill",
+            "Handed from desk to [b]billing.",
+            "[b]billing  Bills.",
+            "Guard       Stopped the reply (no_cards refused it): “It is <u>4111</u>.”",
+            "Prompt      Say that you <i>cannot</i>.",
+        ):
+            await screen.shows(text)
+        assert screen.text.count("You  ") == 2
 
 
 async def test_the_unheard_part_of_a_cut_reply_is_struck_through(scripted_server):

@@ -1,10 +1,12 @@
 """`antiphon talk --text`, and how the views show a call that the application directs."""
 
+import re
 import signal
 from subprocess import PIPE
 
 import pytest
 
+from antiphon.cli.report import write_report
 from antiphon.server import ScriptedServer
 from support.command import ANTIPHON, antiphon, python
 from support.directed import AGENT_FILE, script
@@ -41,7 +43,7 @@ async def piped(lines, *args, program=ANTIPHON, **options):
 
 @pytest.mark.parametrize("protocol", ["gemini", "openai"])
 async def test_piped_lines_each_get_a_whole_reply_with_no_sound_library_and_no_wait(protocol):
-    story = "Once" + " and again" * 400  # over three minutes of speech
+    story = "Once" + " and again" * 400 + "."  # over three minutes of speech
     async with ScriptedServer(story, "Bye.", protocol=protocol) as server:
         where = "--url", server.url, "--protocol", protocol, "--no-store"
         result = await piped("One\n\nTwo", *where, program=("-c", WITHOUT_SOUND), cold=True)
@@ -73,7 +75,8 @@ async def test_it_ends_without_waiting_for_a_line(scripted_server, tmp_path, end
         child.type("Bye")
         await child.expect_event("turn_completed")
         if ender == "server":
-            scripted_server.drop(1007, "API key not valid")
+            scripted_server.refuse_setup(1007, "API key not valid", times=9)
+            scripted_server.drop()
         result = await child.finish(signal.SIGINT if ender == "ctrl-c" else None)
     assert (result.status, result.events()[-1]["type"]) == (status, "closed")
     assert result.err.count("API key not valid") == status
@@ -93,9 +96,26 @@ def directed(scripted_server, tmp_path):
 
 async def test_plain_lines_and_the_report_show_who_spoke_and_what_was_stopped(directed, tmp_path):
     result = await piped(*directed)
-    print(result.out, result.err)
-    assert (await antiphon("report", tmp_path / "call")).status == 0
-    assert 0
+    lines = [" ".join(line.split()) for line in result.out.splitlines()]
+    assert [line for line in lines if not line.startswith("Tool")] == [
+        "desk Recorded.",
+        "You My bill",
+        "Handed from desk to [b]billing.",
+        "[b]billing Bills.",
+        "You My card?",
+        "Blocked by a guard (the reply: no_cards refused it).",
+        "Prompt Say that you <i>cannot</i>.",
+        "[b]billing I cannot.",
+    ]
+    assert "Stopped the reply (no_cards refused it): “It is <u>4111</u>.”" in result.err
+
+    page = write_report(tmp_path / "call").read_text(encoding="utf-8")
+    assert re.findall(r'<div class="line (?!tool)[^>]*><b>(.*?)</b>', page) == [
+        *("desk", "User", "[b]billing", "User", "Guard", "Prompt", "[b]billing")
+    ]
+    for text in ("Handed from desk to", "&lt;u&gt;4111&lt;/u&gt;", "you &lt;i&gt;cannot"):
+        assert text in page
+    assert "<u>" not in page and "<i>cannot" not in page
 
 
 async def test_json_has_agents_prompts_and_trips(directed):
