@@ -19,7 +19,7 @@ _ID_WIDTH = 40
 _MARKUP = re.compile(r"[\\`*_\[\]~|$]")
 
 Line: TypeAlias = tuple[str, str]
-"""A label of our own, and other people's words."""
+"""A label, and other people's words."""
 
 
 def listing(sessions: Sequence[SessionInfo]) -> str:
@@ -42,7 +42,7 @@ def as_markdown(session: StoredSession) -> str:
     blocks = [f"# Session {_literal(session.id)}", _facts(session)]
     for heading, lines in _sections(session):
         blocks.append(f"## {_literal(heading)}")
-        blocks += (f"**{label}:** {_literal(text)}" for label, text in lines)
+        blocks += (f"**{_literal(label)}:** {_literal(text)}" for label, text in lines)
     return "\n\n".join(blocks)
 
 
@@ -82,7 +82,7 @@ def _turn_lines(turn: Turn) -> list[Line]:
         ("Prompt", turn.prompt),
         ("User", turn.user_text),
         *map(_call_line, turn.tool_calls),
-        ("Model", turn.played_text if turn.interrupted else turn.text),
+        (wording.speaker(turn.agent, "Model"), turn.played_text if turn.interrupted else turn.text),
         ("Unheard", wording.unheard(turn)),
         ("Note", _remark(turn)),
     ]

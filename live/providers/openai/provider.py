@@ -21,6 +21,7 @@ from ...errors import ConfigurationError, LinkError
 from ...values import Settings
 from ..fields import encode
 from ..gemini.profiles import Profile
+from ..summary import SUMMARY, Form
 from . import decode, failures, objections
 from .lifetime import Lifetime
 from .profiles import DEFAULT_MODEL, IMAGE_TYPES, profile_of
@@ -115,8 +116,10 @@ class OpenAI:
     def wire(self, opening: Opening, clock: Clock) -> OpenAIWire:
         return OpenAIWire(opening, clock, self._untranscribed, self._lifetime)
 
-    def summary(self, plan: Plan, transcript: str, now: Callable[[], float]) -> SummaryRequest:
-        return SummaryRequest(plan.setup, transcript, now)
+    def summary(
+        self, plan: Plan, transcript: str, now: Callable[[], float], form: Form = SUMMARY
+    ) -> SummaryRequest:
+        return SummaryRequest(plan.setup, transcript, now, form)
 
     def setup_for_reading(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"audio": {"output": decode.object_at(dict(raw), "audio", "output")}}
