@@ -93,6 +93,8 @@ class Usage(Tokens):
     """An estimate from the agent's `prices`."""
     notice: str | None = None
     """The service's latest word on a rate limit or quota."""
+    bills: tuple[tuple[float, int], ...] = field(default=(), repr=False, compare=False)
+    """When the tokens were billed, as closely as a budget for a period needs it."""
 
     @property
     def context_share(self) -> float:

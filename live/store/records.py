@@ -22,7 +22,7 @@ _TOKENS = (
 )
 KEYS: dict[type, Sequence[str]] = {
     Tokens: _TOKENS.split(),
-    Usage: f"{_TOKENS} last_response context_tokens context_window cost notice".split(),
+    Usage: f"{_TOKENS} last_response context_tokens context_window cost notice bills".split(),
     Source: ["title", "url"],
     Settings: ["model", "instructions", "voice", "thinking", "tools"],
     Timing: ["speech_ended", "sent", "first_audio_received", "first_audio_played"],
