@@ -4,11 +4,13 @@ The service reports the size only with a bill, and then not always plainly. Betw
 estimated, so that compaction can begin in time.
 """
 
+import math
 from dataclasses import fields, replace
 
 from ..events import UsageUpdated
 from ..memory import Memory
 from ..values import Tokens
+from .budget import bills_in, counted, span_of, with_bill
 from .cost import Cost
 from .draft import Draft
 from .fitting import tokens_in
@@ -25,7 +27,7 @@ _COUNTS = fields(Tokens)
 
 class Meter:
     def __init__(self, report: Reporter, plans: Plans, memory: Memory) -> None:
-        self.usage = memory.usage
+        self.usage = replace(memory.usage, bills=bills_in(memory))
         self.overshoots = 0
         """Reports in a row above the size at which the service was to have dropped old turns."""
         self._report = report
@@ -36,13 +38,14 @@ class Meter:
         """Open turns that the reported size includes."""
         self._trigger = plans.current.compresses_at
         self._reported = self._before_resume = 0
-        self._warned = False
+        self._warned_at: float | None = None
         self._set_size(self.usage.context_tokens or plans.current.fixed_tokens)
 
     @property
     def budget_spent(self) -> bool:
-        budget = self._plans.current.agent.token_budget
-        return budget is not None and self.usage.total_tokens >= budget
+        agent = self._plans.current.agent
+        budget = agent.token_budget
+        return budget is not None and counted(agent, self.usage, self._report.wall_time()) >= budget
 
     def count_from(self, turn_id: float) -> None:
         """Bills for earlier turns are about another context, and say nothing of this one's size."""
@@ -55,15 +58,13 @@ class Meter:
         cost = self._cost.add(tokens, model or plan.settings.model)
         total = before + tokens
         counts = {each.name: getattr(total, each.name) for each in _COUNTS}
-        self.usage = replace(before, **counts, last_response=tokens, cost=cost)
+        now = self._report.wall_time()
+        bills = with_bill(before.bills, tokens.total_tokens, now, plan.agent.budget_period)
+        self.usage = replace(before, **counts, last_response=tokens, cost=cost, bills=bills)
         if turn and tokens.input_tokens and turn.id >= self._counts_from:
             self._measure(tokens, turn, calls)
         self._announce(turn)
-        budget, total = plan.agent.token_budget, self.usage.total_tokens
-        if budget and total >= BUDGET_WARNING * budget and not self._warned:
-            self._warned = True
-            message = f"{total:,} tokens are used. The session will end at {budget:,}."
-            self._report.problem("token_budget", message)
+        self._warn_of_budget(now)
 
     def turn_completed(self, turn: Draft) -> None:
         if turn.id not in self._measured:
@@ -86,6 +87,16 @@ class Meter:
         if not resumed:
             self._reported = self.overshoots = 0
             self._trigger = self._plans.current.compresses_at
+
+    def _warn_of_budget(self, now: float) -> None:
+        agent = self._plans.current.agent
+        budget, period = agent.token_budget, agent.budget_period or math.inf
+        if not budget or (self._warned_at is not None and now - self._warned_at < period):
+            return
+        if (used := counted(agent, self.usage, now)) >= BUDGET_WARNING * budget:
+            self._warned_at = now
+            spent = f"{used:,} tokens are used{span_of(agent)}."
+            self._report.problem("token_budget", f"{spent} The session will end at {budget:,}.")
 
     def _measure(self, tokens: Tokens, turn: Draft, calls: int) -> None:
         size = reported = tokens.input_tokens + tokens.output_tokens
