@@ -2,10 +2,13 @@
 
 An open connection may be billed, and after a machine's sleep it is dead without anyone having said
 so. Suspending ends the open turns and keeps everything else, so waking is an ordinary reconnect.
+A background tool runs on meanwhile, since it needs a connection only for its result.
 """
 
 from dataclasses import dataclass
 
+from ...tools.call import CallStatus
+from ...tools.ledger import Answer
 from ..errors import LinkError
 from ..events import Idle, InterruptCause
 from .calls import Calls
@@ -45,6 +48,12 @@ class StandbyWatch:
     def busy(self) -> None:
         self._busy_at = self._report.now()
 
+    def answered(self, answer: Answer) -> None:
+        """Only its coming wakes the session, or an outage would be redialled without end."""
+        to_be_spoken = answer.final and answer.call.background and answer.scheduling != "silent"
+        if to_be_spoken and self._link.standing_by and self._completion.has_work:
+            self._link.wake()
+
     def tick(self, now: float) -> None:
         link, wall = self._link, self._report.wall_time()
         slept, self._last_tick = wall - self._last_tick > SLEEP_GAP, wall
@@ -53,7 +62,9 @@ class StandbyWatch:
         elif slept and link.up:
             self._continuity.restart("the machine was asleep")
 
-        if not self._completion.quiet or self._calls.open or self._compactor.job:
+        calls = self._calls.open.values()
+        waited_for = any(not c.background or c.status is CallStatus.PENDING for c in calls)
+        if not self._completion.quiet or waited_for or self._compactor.job:
             self.busy()
         since = max(self._busy_at, link.wanted_at)
         due = self._settings and now - since >= self._settings.after and since != self._announced

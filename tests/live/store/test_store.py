@@ -3,6 +3,7 @@ import json
 import random
 import sqlite3
 import stat
+import time
 from contextlib import closing, suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -308,7 +309,7 @@ async def test_any_damage_gives_a_usable_session_or_a_store_error(store, spoil):
             pinned = session.pinned
             memory = Memory(turns=session.turns, pinned=pinned, loose_calls=session.loose_calls)
             memory = replace(memory, notes=session.notes)
-            assert History(memory, ()).told_from(0, session.turns, 10_000).lines
+            assert History(memory, (), time.time).told_from(0, session.turns, 10_000).lines
             assert to_json(session)
             usable += 1
     assert 0 < usable < 200
