@@ -95,7 +95,7 @@ class Conversation:
         self._results = results = Results(report, plans, link, replies, tools.effects)
 
         # What the model knows.
-        past, pending = History(memory, history), PendingContext(link)
+        past, pending = History(memory, history, clock.wall_time), PendingContext(link)
         self.meter = meter = Meter(report, plans, memory)
         self.checkpoints = checkpoints = Checkpoints(report, plans, archive, memory.handle)
         if not history:
@@ -297,6 +297,7 @@ class Conversation:
         if urgent and self.plans.current.replies_on_request:  # otherwise the server does this
             self._floor.cut("tool")
         self._calls.answered(answer)
+        self._standby.answered(answer)
 
     def end_after_reply(self, reason: str) -> None:
         self._completion.end_after(self.turns.next_id - 1, reason)
