@@ -4,6 +4,7 @@ There is no fourth way. If none gives the very words, the result is an error and
 """
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Voicer:
         self._problem = problem
         self._local: SharedVoice | None = None
         self._warned = False
+        self._rendering = asyncio.Lock()
         self._kept: dict[tuple[object, ...], bytes] = {}
         """The one that was used longest ago comes first."""
 
@@ -55,8 +57,10 @@ class Voicer:
         if say.audio is not None:
             return Voiced(await _recording(say.audio), Tokens())
         key = say.text, plan.place, plan.settings.model, plan.settings.voice, plan.agent.language
-        kept = self._kept.pop(key, None)
-        voiced = Voiced(kept, Tokens()) if kept else await self._render(say.text, plan)
+        # One at a time, or a burst would open as many connections, and render a repeat again.
+        async with contextlib.nullcontext() if key in self._kept else self._rendering:
+            kept = self._kept.pop(key, None)
+            voiced = Voiced(kept, Tokens()) if kept else await self._render(say.text, plan)
         if len(voiced.pcm) <= KEPT_BYTES:
             self._kept[key] = voiced.pcm
         while len(self._kept) > KEPT_SOUNDS or sum(map(len, self._kept.values())) > KEPT_BYTES:

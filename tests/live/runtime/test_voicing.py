@@ -195,6 +195,13 @@ class TestTheModelsReading:
             assert (await studio.say()).tokens.total_tokens
 
     @on_virtual_time
+    async def test_a_burst_takes_one_connection_at_a_time(self, protocol):
+        async with serving(protocol, max_sessions=1) as server:
+            server.respond, studio = parrot, Studio(server.endpoint)
+            sounds = await asyncio.gather(*map(studio.say, (NOTICE, "Goodbye.", NOTICE)))
+        assert [*map(seconds, sounds)] == [1.1, 0.4, 1.1] and len(server.connections) == 2
+
+    @on_virtual_time
     async def test_after_a_failover_the_fallback_reads(self, protocol):
         async with serving(protocol) as server, serving(other_than(protocol)) as spare:
             spare.respond = parrot
