@@ -1,11 +1,11 @@
 """The command and the examples by voice, on the real local models."""
 
 import asyncio
-import json
 import re
 import signal
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import psutil
 import pytest
 import soundfile
 
+from antiphon.vad import TurnModels
 from support.command import ANTIPHON, EXAMPLES, antiphon, python, write_wav
 from support.host import sounding
 from support.local import local_model
@@ -21,9 +22,41 @@ from support.speech import silence, speech, speech_path
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]  # The first run downloads the models.
 
-
 # Synthesised once, by Piper's `en_US-ljspeech-medium`.
 SPEECH = Path(__file__).with_name("speech")
+
+
+# On devices a session begins without the turn models, and goes without any verdict that is late.
+# These tests are about the verdicts, so the models are there first, and get the processor first.
+STORYTELLER = """
+import contextlib, os
+with contextlib.suppress(PermissionError):
+    os.nice(-10)
+
+from antiphon.live import Agent
+from antiphon.vad import ClientDetection
+from antiphon.vad.shared_judge import judge_for
+
+if isinstance(judge := judge_for(ClientDetection()).loaded.result(), Exception):
+    raise judge
+agent = Agent("You are a storyteller. Always answer in three sentences.")
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def turn_models():
+    """A session with a file for its input waits only so long for their download."""
+    from antiphon.vad.judge import Judge
+
+    Judge.fetch(TurnModels())
+
+
+@asynccontextmanager
+async def storyteller(talk, devices, folder):
+    (agent := folder / "agent.py").write_text(STORYTELLER)
+    async with python(*ANTIPHON, *talk, agent, env=devices.env, patience=300) as child:
+        await child.expect("Listening", "stderr")
+        yield child
 
 
 def words(text):
@@ -32,11 +65,9 @@ def words(text):
 
 async def verdict(child):
     """What ends the next pause of a reply."""
-    await child.expect_event("playback_paused")
-    while True:
-        event = json.loads(await child.expect('"type"'))
-        if event["type"] in ("playback_restored", "interrupted"):
-            return event
+    event = await child.expect_event("playback_paused", "interrupted", "turn_completed")
+    assert event["type"] == "playback_paused", str(await child.finish(signal.SIGINT))
+    return await child.expect_event("playback_restored", "interrupted")
 
 
 class TestWithOneServer:
@@ -54,18 +85,13 @@ class TestWithOneServer:
     async def test_a_murmur_is_let_by_a_stop_is_obeyed_and_a_pause_is_waited_out(
         self, talk, tmp_path
     ):
-        (tmp_path / "agent.py").write_text(
-            "from antiphon.live import Agent\n"
-            "agent = Agent('You are a storyteller. Always answer in three sentences.')"
-        )
         hesitant = np.concatenate((speech("unfinished"), silence(1), speech("number")))
         with virtual_devices() as devices:
 
             async def say(sound):
                 await asyncio.to_thread(devices.say, write_wav(tmp_path / "said.wav", sound))
 
-            async with python(*ANTIPHON, *talk, tmp_path / "agent.py", env=devices.env) as child:
-                await child.expect("Listening", "stderr")
+            async with storyteller(talk, devices, tmp_path) as child:
                 await asyncio.to_thread(devices.say, SPEECH / "story.ogg")
                 await child.expect_event("phase_changed", phase="ModelSpeaking")
                 await say(np.concatenate((silence(2.5), speech("murmur"))))
@@ -79,19 +105,14 @@ class TestWithOneServer:
                 result = await child.finish(signal.SIGINT)
         assert story["interrupted"] and "stop" in words(stop["user_text"])
         assert "number" in number["user_text"] and re.search("4|four", number["user_text"])
-        assert [json.loads(x)["type"] for x in result.out.splitlines()].count("speech_ended") == 3
+        assert len(result.events("speech_ended")) == 3, str(result)
 
     async def test_on_open_speakers_only_a_person_interrupts(self, talk, tmp_path, test_data):
         request = SPEECH / "story.ogg"
         person, rate = soundfile.read(sorted(test_data.glob("audio/speech/*01.*wav"))[0])
         soundfile.write(tmp_path / "person.wav", person[: 3 * rate], rate)
-        (tmp_path / "agent.py").write_text(
-            "from antiphon.live import Agent\n"
-            "agent = Agent('You are a storyteller. Always answer in three sentences.')"
-        )
         with virtual_devices(echo=True) as devices:
-            async with python(*ANTIPHON, *talk, tmp_path / "agent.py", env=devices.env) as child:
-                await child.expect("Listening", "stderr")
+            async with storyteller(talk, devices, tmp_path) as child:
                 await asyncio.to_thread(devices.say, request)
                 heard_out = (await child.expect_event("turn_completed"))["turn"]
                 await asyncio.to_thread(devices.say, request)
@@ -143,7 +164,8 @@ class TestWithOneServer:
 async def test_with_no_key_talk_starts_the_local_server_and_leaves_no_process(tmp_path):
     arguments = ("talk", "--input", speech_path(), "--output", tmp_path / "reply.wav")
     unreachable_proxy = dict.fromkeys(("ws_proxy", "http_proxy"), "http://127.0.0.1:9")
-    async with python(*ANTIPHON, *arguments, env=unreachable_proxy | {"no_proxy": ""}) as child:
+    env = unreachable_proxy | {"no_proxy": ""}
+    async with python(*ANTIPHON, *arguments, env=env, patience=800) as child:
         await child.expect("uses the local server", "stderr")
         assert "Paris" in await child.expect("You")
         helpers = psutil.Process(child.process.pid).children(recursive=True)

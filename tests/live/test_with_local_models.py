@@ -79,7 +79,7 @@ async def test_a_spoken_call_outlives_its_server_on_the_other_protocol(first, se
         return session.turns[-1]
 
     async with (
-        python(*ANTIPHON, "serve", "--port", 0) as doomed,
+        python(*ANTIPHON, "serve", "--port", 0, patience=1400) as doomed,
         local_model() as model,
         LiveServer(model, protocol=second) as spare,
     ):

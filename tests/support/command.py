@@ -17,7 +17,7 @@ from support.speech import RATE
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ANTIPHON = ("-m", "antiphon.cli")
-PATIENCE = 120  # Seconds, for each thing that is expected of a child.
+PATIENCE = 100  # Seconds for each thing that is expected of a child: less than a test has.
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Child:
 
     async def expect_event(self, *kinds, **fields):
         """The next event of one of `kinds` that has these `fields`."""
-        async with self._awaiting(f"{' or '.join(kinds)} {fields or ''}"):
+        async with self._awaiting(f"{' or '.join(kinds)} {fields or ''}".strip()):
             while True:
                 event = json.loads(await self._line_with('"type": "', "stdout"))
                 if event["type"] in kinds and fields.items() <= event.items():
