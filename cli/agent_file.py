@@ -1,15 +1,22 @@
-"""Reads the agent that a Python file defines."""
+"""Reads the agent that a Python file defines, and any function named `redact`."""
 
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from ..live import Agent
 from .errors import UsageError
 
 
-def load_agent(path: Path) -> Agent:
+class AgentFile(NamedTuple):
+    agent: Agent
+    redact: Callable[[str], str] | None = None
+
+
+def load_agent(path: Path) -> AgentFile:
     """Run the file as `python FILE` would, except that its `__main__` block is left out."""
     try:
         source = path.read_bytes()
@@ -27,7 +34,9 @@ def load_agent(path: Path) -> Agent:
     if not isinstance(agent, Agent):
         found = "" if agent is None else f", not a {type(agent).__name__}"
         raise UsageError(f"{path} must define `agent = Agent(...)`{found}.")
-    return agent
+    redact = vars(module).get("redact")
+    is_a_tool = any(redact in (tool, getattr(tool, "function", tool)) for tool in agent.tools)
+    return AgentFile(agent, None if is_a_tool else redact)
 
 
 def _describe(error: BaseException, path: Path, filename: str) -> str:

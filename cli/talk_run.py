@@ -6,6 +6,7 @@ first. From then on two threads run: `_converse` is the session's, and the view 
 
 import asyncio
 import os
+import shlex
 import sys
 from contextlib import AsyncExitStack, redirect_stdout, suppress
 from dataclasses import replace
@@ -28,7 +29,7 @@ from ..live.agent import detection_of
 from ..live.endpoint import address_of
 from ..tools import approve_all
 from ..vad import ClientDetection, ManualDetection, ServerDetection
-from .agent_file import load_agent
+from .agent_file import AgentFile, load_agent
 from .conversation import Conversation
 from .errors import UsageError
 from .local_server import local_server
@@ -57,7 +58,9 @@ class _Talk:
         self._options = options
         self._view = view
         self._endpoint = _endpoint(options)
-        self._agent = _agent(options, local=self._endpoint is None)
+        path = options.agent_file
+        agent, self._redact = load_agent(path) if path else AgentFile(Agent(DEFAULT_INSTRUCTIONS))
+        self._agent = _adapted(agent, options, local=self._endpoint is None)
         self._conversation = Conversation(self._agent.name)
         self._detection = detection_of(self._agent)
         self._listens = not (options.scripted or options.text)
@@ -82,7 +85,8 @@ class _Talk:
                     conversation, self._view, typing=self._listens, push_to_talk=self._pushes
                 ).run()
         if self._store and conversation.session and conversation.session.turns:
-            self._view.note(f"To go on with this conversation: --session {conversation.session.id}")
+            id = shlex.quote(conversation.session.id)
+            self._view.note(f"To go on with this conversation: --session {id}")
 
     def _draw(self) -> None:
         from .views.live import LiveView, stray_output_held
@@ -114,6 +118,7 @@ class _Talk:
                 store=self._store,
                 session_id=self._session_id,
                 record=options.record,
+                redact=self._redact,
                 on_event=conversation.on_event,
             )
             session = await stack.enter_async_context(connecting)
@@ -184,9 +189,7 @@ def _endpoint(options: Options) -> Endpoint | None:
         return None
 
 
-def _agent(options: Options, *, local: bool) -> Agent:
-    path = options.agent_file
-    agent = load_agent(path) if path else Agent(instructions=DEFAULT_INSTRUCTIONS)
+def _adapted(agent: Agent, options: Options, *, local: bool) -> Agent:
     if model := options.model or (LOCAL_MODEL if local else None):
         agent = replace(agent, model=model)
     # An agent's own settings for the chosen kind of detection are kept.

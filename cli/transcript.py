@@ -71,8 +71,7 @@ def _sections(session: StoredSession) -> Iterator[tuple[str, list[Line]]]:
         while notes and (turn is None or notes[0].before_turn <= turn.id):
             yield "Between turns", [("Context", notes.popleft().text)]
         if turn:
-            speaker = f", with {turn.agent}" if turn.agent else ""
-            yield f"Turn {turn.id}, {_date(turn.started_at)}{speaker}", _turn_lines(turn)
+            yield f"Turn {turn.id}, {_date(turn.started_at)}", _turn_lines(turn)
     if session.loose_calls:
         yield "Calls of unfinished turns", list(map(_call_line, session.loose_calls))
 

@@ -315,6 +315,7 @@ class Conversation:
         self._standby.tick(now)
         self.microphone.tick(now)
         self._transcripts.tick(now)
+        self._reception.tick()
         self._recovery.tick(now)
         self.settle()
 

@@ -37,6 +37,9 @@ from .turns import Turns
 from .usage import Meter
 from .writing_systems import breaks_off
 
+MORE_WORDS = 0.5
+"""Seconds that a typed conversation waits for a transcript that falls short of its sound."""
+
 
 @dataclass(eq=False, repr=False)
 class Receipts:
@@ -125,6 +128,10 @@ class Reception:
             case _:
                 pass
 
+    def tick(self) -> None:
+        for reply in [*self._replies.live]:
+            self._end_if_read(reply)
+
     def _goes_on(self, turn: Draft) -> bool:
         if (turn.interrupted or turn.spared) and not turn.silenced:
             return False
@@ -174,8 +181,8 @@ class Reception:
         turn = reply.turn
         if not (self._playout.is_read and turn and reply.live and reply.generated):
             return
-        seconds = turn.audio_bytes / (2 * OUTPUT_RATE)
-        has_all_words = could_take(turn.text, seconds, LEISURELY) and not breaks_off(turn.text)
+        has_all_words = could_take(turn.text, turn.audio_bytes / (2 * OUTPUT_RATE), LEISURELY)
+        has_all_words |= self._report.now() >= reply.last_sign + MORE_WORDS
         if turn.text and has_all_words and not (reply.reaction_due or turn.has_open_calls):
             self._end(reply, Ended(reply.id))
 

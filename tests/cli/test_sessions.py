@@ -59,9 +59,9 @@ async def test_show_says_who_spoke_and_what_the_application_asked_for(store, run
     prompted = said(1, "", agent="*bills*", prompt="Greet them.", text="Hi.", outcome="blocked")
     await save(store, prompted, session_id="caller:123/../Ü")
     shown = run("show", "caller:123/../Ü")
-    assert ", with *bills*\n  Prompt   Greet them.\n  Model    Hi.\n" in shown
+    assert "\n  Prompt   Greet them.\n  *bills*  Hi.\n" in shown
     assert "Stopped by a guard." in shown and "User" not in shown
-    assert r"with \*bills\*" in run("export", "caller:123/../Ü", "--format", "markdown")
+    assert r"**\*bills\*:** Hi." in run("export", "caller:123/../Ü", "--format", "markdown")
 
 
 async def test_a_long_id_is_listed_whole_and_widens_no_other_row(store, run):

@@ -80,7 +80,7 @@ def test_a_bad_agent_file_gets_its_line_and_cause(refusal, tmp_path, source, cau
 @pytest.mark.parametrize("name", ["json.py", "my agent (1).PY", "agent", "代理.txt"])
 def test_an_agent_file_may_have_any_name_a_bom_and_crlf(tmp_path, name):
     (tmp_path / name).write_bytes(codecs.BOM_UTF8 + AGENT.replace("\n", "\r\n").encode())
-    assert load_agent(tmp_path / name).instructions == "Sé\nbreve"
+    assert load_agent(tmp_path / name).agent.instructions == "Sé\nbreve"
 
 
 def test_an_agent_file_imports_its_neighbours_and_skips_its_main_block(tmp_path):
@@ -90,4 +90,4 @@ def test_an_agent_file_imports_its_neighbours_and_skips_its_main_block(tmp_path)
         "from antiphon.live import Agent\nfrom neighbour_of_agent import WORDS\n"
         "agent = Agent(instructions=WORDS)\nif __name__ == '__main__': raise RuntimeError"
     )
-    assert load_agent(tmp_path / "app/agent.py").instructions == "Be brief."
+    assert load_agent(tmp_path / "app/agent.py").agent.instructions == "Be brief."

@@ -7,9 +7,11 @@ import pytest
 from websockets import InvalidStatus
 from websockets.asyncio.client import connect as open_socket
 
-from antiphon.live import connect
+from antiphon.live import Store, connect
 from antiphon.tools import approve_all
+from support.clock import on_virtual_time
 from support.command import EXAMPLES, antiphon, python
+from support.either import calling, speaker
 
 
 @pytest.mark.parametrize("name", ["assistant", "barge_in", "timers_and_notes"])
@@ -86,3 +88,49 @@ async def test_the_page_is_closed_to_whoever_knows_only_its_port(scripted_server
         for path in ("/", "/talk"):
             with pytest.raises(InvalidStatus, match="403"):
                 await open_socket(f"ws://{host}{path}", origin=f"http://{host}", proxy=None)
+
+
+@pytest.mark.parametrize("protocol", ["gemini", "openai"])
+@on_virtual_time
+async def test_the_receptionist_takes_a_call(protocol, tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "receptionist.py"))
+    card, store = "4111 1111 1111 1111", Store(tmp_path / "calls.db")
+    kept = {"store": store, "redact": example["redact"]}
+    async with calling(protocol, example["agent"], audio=speaker(), **kept) as line:
+        server = line.server
+        server.hear("Book me in for Tuesday.")
+        server.call("book", day="Tuesday")
+        server.say("You are booked.")
+        await line.speak()  # over the notice
+        await line.until("turn_completed", 2)
+        server.call("to_billing")
+        server.say(f"Your card is {card}.")
+        server.say("I cannot read out a card.")
+        await line.ask(f"Is my card {card}?")
+        await line.until("turn_completed", 5)
+        server.call("hang_up")
+        server.say("Goodbye.")
+        await line.session.send_text("That is all.")
+        await line.session.wait_closed()
+        server.call("save_summary", reason="A booking", appointment="Tuesday")
+        note = await line.session.summarize(into=example["CallNote"])
+    assert [(t.agent, t.user_text, t.played_text) for t in store.read(line.session.id).turns] == [
+        ("desk", "", example["NOTICE"]),
+        ("desk", "Book me in for Tuesday.", "You are booked."),
+        ("billing", "Is my card [card]?", ""),
+        ("billing", "", "I cannot read out a card."),
+        ("billing", "", "Fine."),
+        ("billing", "That is all.", "Goodbye."),
+    ]
+    assert "still there" in line.turns[4].prompt and line.of("closed")[0].reason == "tool"
+    assert note.appointment == "Tuesday" and b"4111 1" not in store.path.read_bytes()
+
+
+async def test_talk_applies_the_files_redact(scripted_server, tmp_path):
+    scripted_server.respond = lambda _: "OK."
+    result = await antiphon(
+        *("talk", EXAMPLES / "receptionist.py", "--url", scripted_server.url, "--text"),
+        *("--say", "It is 4111 1111 1111 1111.", "--store", tmp_path / "calls.db"),
+    )
+    store = Store(tmp_path / "calls.db")
+    assert store.read(store.latest()).turns[-1].user_text == "It is [card].", result.err

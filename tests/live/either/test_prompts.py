@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from antiphon.live import Agent, ConfigurationError, LiveError, Say, SessionClosed, Standby
-from antiphon.server import Call
+from antiphon.server import Call, Speech
 from antiphon.tools import SpokenApproval, ToolContext, tool
 from support.clock import on_virtual_time
 from support.either import DETECTIONS, STORY, Hotel, after, calling, dialogue, now, speaker
@@ -276,13 +276,21 @@ async def test_a_typed_conversation_waits_for_no_sound(protocol):
     async with calling(protocol, agent, text_only=True) as line:
         began = now()
         line.server.say("One moment. ", Call("book", {}))
-        line.server.say(STORY + ".")
+        line.server.say(STORY)
         await line.ask("Book a room.")
         await line.session.say("Anything else?")
         await line.ask("No.")
         assert now() - began < 0.5
         await asyncio.sleep(10)
-    said = [NOTICE, f"One moment. {STORY}.", "Anything else?", "Fine."]
+    said = [NOTICE, f"One moment. {STORY}", "Anything else?", "Fine."]
     assert [turn.played_text for turn in line.turns] == said
     assert not line.of("interrupted", "model_audio") and STORY in line.knows
     assert line.turns[1].usage.total_tokens and line.turns[3].usage.total_tokens
+
+
+@on_virtual_time
+async def test_a_typed_conversation_waits_briefly_for_words_that_trail(protocol):
+    async with calling(protocol, text_only=True) as line:
+        line.server.say(Speech("Well.", SOUND))
+        began = now()
+        assert (await line.ask("Why?")).played_text == "Well." and now() - began < 1
