@@ -18,6 +18,8 @@ LOOK_BACK = 10
 AUDIBLE = 330  # of 32,768: 40 dB below full scale
 UNEXAMINED = 5.0
 """Seconds before the server's last sign of life whose audio it may not have looked at."""
+CATCHING_UP = 1.0
+"""Seconds that the server gets to find any speech in a burst."""
 
 
 class AudioStream:
@@ -28,6 +30,7 @@ class AudioStream:
         self._unanswered: dict[Draft, int | None] = {}
         """Where each utterance that the server has noticed ends, once it has."""
         self._connection_start = self._keep_all_until = 0
+        self._caught_up_by, self._stop = 0.0, math.inf
         self.held = self._lost = self._paused = False
 
     @property
@@ -45,6 +48,11 @@ class AudioStream:
     @property
     def waiting(self) -> bool:
         return self._audio.waiting
+
+    @property
+    def is_behind(self) -> bool:
+        """There is sound that the server has yet to get, or has only just got in a burst."""
+        return self._report.now() < self._caught_up_by or (self.waiting and self.holds_sound)
 
     def end_of(self, turn: Draft) -> int:
         """0 until the server has found it."""
@@ -78,11 +86,19 @@ class AudioStream:
     def hold(self, held: bool) -> None:
         if held != self.held:
             self.held = held
+            self._note_burst()
+            self.flush()
+
+    def stop_at(self, position: float) -> None:
+        """What comes after this waits for something that was typed here."""
+        if position != self._stop:
+            self._stop = position
+            self._note_burst()
             self.flush()
 
     def flush(self, until: float = math.inf) -> None:
         if (wire := self._link.wire) and not self.held:
-            while self._audio.waiting and self._audio.taken < until:
+            while self._audio.waiting and self._audio.taken < min(until, self._stop):
                 wire.audio(self._audio.take())
 
     def speech_noticed(self, turn: Draft) -> None:
@@ -122,3 +138,8 @@ class AudioStream:
         self._connection_start = self._audio.start
         # The server needs a moment to find the speech in what is now sent in a burst.
         self._keep_all_until = self._audio.end + LOOK_BACK * INPUT_BYTES_PER_SECOND
+        self._note_burst()
+
+    def _note_burst(self) -> None:
+        if self.waiting and self.holds_sound:
+            self._caught_up_by = self._report.now() + CATCHING_UP

@@ -81,11 +81,11 @@ class Briefing:
 
     def _turn_for(self, asked_in: Iterable[Draft]) -> Draft:
         """The turn in which the model is to speak of results: their own, if that still waits."""
-        waiting = (turn for turn in asked_in if not turn.overtaken)
+        waiting = (turn for turn in asked_in if turn.is_open_to(self._plans.newest))
         turn = next(waiting, None) or self._turns.begin(self._plans.current)
         turn.reopen()
         return turn
 
     def _in_words(self, turn: Draft, answer: Answer) -> Line:
-        asked_by = "" if turn.blocked else turn.user_text
+        asked_by = "" if turn.words_are_blocked else turn.user_text
         return note(self._context.within_limit(describe_late(answer.call, asked_by)))

@@ -147,7 +147,7 @@ class Calls:
             message = f"This model takes no images from tools: {answer.call.name}'s were left out."
             self._report.problem("image_unsupported", message, answer.call.turn_id)
         unwanted = answer.call.error in (_INTERRUPTED, STOPPED_BY_GUARD)
-        if unwanted and self._plans.current.replies_on_request:
+        if unwanted and (answer.call.background or self._plans.current.replies_on_request):
             answer = replace(answer, scheduling="silent")  # what cut it off has its own reply
         self._results.add(answer)
 

@@ -215,7 +215,8 @@ class Conversation:
 
     @property
     def quiet(self) -> bool:
-        return self._completion.quiet and not (self._prompter.busy or self._hand_offs.pending)
+        handing_off = self._hand_offs.pending and not self.link.suspended
+        return self._completion.quiet and not (self._prompter.busy or handing_off)
 
     @property
     def language(self) -> str | None:
@@ -541,6 +542,7 @@ class Conversation:
         self.turns.note_first_sound()
         self._context.correct_cut_replies()
         self._guards.settle()
+        self._context.tell_passed_replies()
         self._calls.release_held()
         self._farewell.settle()
         self._prompter.catch_up()
@@ -553,6 +555,7 @@ class Conversation:
                 self._compactor.consider()
         self._nudger.settle()
         if self._prompter.busy and not self._farewell.reason_to_end:
+            self._changes.make_if_due()  # or a prompt could go out on a connection that is to end
             self._prompter.begin_next(handing_off=self._hand_offs.pending is not None)
             self._show_phase()
 

@@ -24,6 +24,7 @@ from ..values import Outcome, Source, Timing, Tokens, Turn
 from .loudness import is_loud
 from .plan import Plan
 from .ports import OUTPUT_RATE
+from .retelling import USER_BLOCKED
 
 SILENT = "the reply's audio was silent"
 NOISE = "the server took a noise for speech"
@@ -104,6 +105,10 @@ class Draft:
         return self.has_gap or self.transcribed < self.utterances
 
     @property
+    def words_are_blocked(self) -> bool:
+        return bool(self.blocked and self.blocked.startswith(USER_BLOCKED))
+
+    @property
     def is_blank(self) -> bool:
         """It was begun for a reply that nobody asked for, and nothing has come of that."""
         used = self.utterances or self.shown or self.answered or self.timing.speech_ended
@@ -143,8 +148,15 @@ class Draft:
         self.shown = self.user_text
 
     def run_under(self, plan: Plan) -> None:
-        if not self.answered:
+        if plan.role != self.plan.role and self.is_open_to(plan):
+            self.pass_to(plan)
+        elif not self.answered:
             self.plan = plan
+
+    def is_open_to(self, plan: Plan) -> bool:
+        """Whether that agent can go on in it. A record names one agent for all of its reply."""
+        another_spoke = plan.role != self.plan.role and (self.text or self.audio_bytes)
+        return not (self.overtaken or another_spoke)
 
     def pass_to(self, plan: Plan) -> None:
         self.plan, self.tools, self.closed = plan, None, False

@@ -13,7 +13,6 @@ from .model_context import ModelContext
 from .playout import Playout
 from .prompter import Prompter
 from .results import Results
-from .retelling import note
 from .transcripts import Transcripts
 from .turns import Turns
 
@@ -65,7 +64,7 @@ class Farewell:
         end = self._end
         if end and not end.firm and self._floor.last_user_turn > end.last_turn:
             self._end = None
-            self._context.tell(note(_KEPT))
+            self._context.explain(_KEPT)
 
     def call_off(self) -> None:
         self._end = None

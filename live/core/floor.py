@@ -85,6 +85,11 @@ class Floor:
 
     # The user's turn.
 
+    @property
+    def may_be_wanted(self) -> bool:
+        """With server detection: by speech in sound that the server has been slow to get."""
+        return self._outbox.stream_is_behind
+
     def start_speech(self) -> Draft:
         if self.speaking:
             return self.speaking

@@ -19,7 +19,7 @@ from .plan import Plans
 from .playout import Playout
 from .prompter import Direction, Prompter
 from .reporter import Reporter
-from .retelling import USER_BLOCKED, note
+from .retelling import USER_BLOCKED
 from .screening import Screening
 from .turns import Turns
 
@@ -188,7 +188,7 @@ class Guards:
                 self._context.start_clean("a guard")
             self._outbox.give_up(turn, "blocked", None)
             self._outbox.flush()
-        self._context.tell(note(_TOLD[guard.on]))
+        self._context.explain(_TOLD[guard.on])
         # What stands in for a stopped reply can be stopped in its turn, and so on without end.
         if guard.instead and not moved_on and not (self._stand_in and self._stand_in.turn is turn):
             self._stand_in = Direction(guard.instead, "interrupt", lapses=True)

@@ -20,7 +20,7 @@ from .draft import Draft
 from .fitting import SMALLEST_BUDGET, shortened, tokens_in
 from .history import History
 from .inputs import SEED
-from .pending_context import PendingContext
+from .pending_context import OffRecord, PendingContext
 from .plan import Plans
 from .ports import Line
 from .reporter import Reporter
@@ -57,6 +57,8 @@ class ModelContext:
         self._seed_limit: int | None = None
         self._told_ahead: dict[Draft, str] = {}
         """Replies that this connection was told whole, while the user was still hearing them."""
+        self._told_short: dict[Draft, str] = {}
+        """What it was told of those of which a guard was still holding some back."""
         self.take_over_old_turns()
         if given := self._history.given:
             # So that a store can bring it back: it is part of no turn of this session.
@@ -77,6 +79,11 @@ class ModelContext:
         else:
             lines = [] if first is None else self._told_from(first, known)
         checkpoints.opening(first if lines else None)
+        self._told_short = {
+            turn: self._turns.record(turn, once_played=True).played_text
+            for turn in self._turns.open
+            if first is not None and turn.id >= first and self._turns.is_held_back(turn)
+        }
         return token, self._marked_if_playing(lines)
 
     def correct_cut_replies(self) -> None:
@@ -89,6 +96,13 @@ class ModelContext:
                 settled = self._pending.correct(told, heard)
             if settled:
                 del self._told_ahead[turn]
+
+    def tell_passed_replies(self) -> None:
+        """A guarded reply outlives its connection too, and can pass after the next has begun."""
+        for turn in [turn for turn in self._told_short if not self._turns.is_held_back(turn)]:
+            told = self._told_short.pop(turn)
+            if rest := self._turns.record(turn, once_played=True).played_text[len(told) :].strip():
+                self.tell(Line("model", rest))
 
     @property
     def is_in_step(self) -> bool:
@@ -227,6 +241,10 @@ class ModelContext:
     def tell(self, line: Line, key: Hashable = None) -> None:
         self._pending.add(line, key)
         self._meter.grow(estimate_tokens(line.text))
+
+    def explain(self, text: str) -> None:
+        """How things stand. It is for the model's next reply, on whichever connection that is."""
+        self.tell(note(text), OffRecord())
 
     def doubt(self, lines: list[Line], before_turn: int) -> None:
         """Nothing shows that the model has these, and later input may depend on them."""

@@ -5,6 +5,7 @@ answered is sent again, whole, once on each new connection, and inputs go in the
 they were given. They are kept as values, which any provider can send.
 """
 
+import math
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -95,6 +96,10 @@ class Outbox:
         return self._stream.held or not self._link.up
 
     @property
+    def stream_is_behind(self) -> bool:
+        return self._stream.is_behind
+
+    @property
     def to_resend(self) -> set[Draft]:
         return {*self.unanswered, *self._stream.unanswered}
 
@@ -179,6 +184,8 @@ class Outbox:
 
     def use_lull(self, *, all_calls: bool = False) -> None:
         """Send what might interrupt a reply, now that there is none to interrupt."""
+        if self._first_unchecked:  # which is about to draw one
+            return
         if untold := self._briefing.results_to_speak_of(all_calls=all_calls):
             turn, lines = untold
             text = "\n".join(line.text for line in lines)
@@ -196,17 +203,10 @@ class Outbox:
         self._stream.hold(stream)
 
     def flush(self) -> None:
-        if (wire := self._link.wire) is None:
-            return
-        if self._video and not self._held:
-            wire.tell(self._video)
-            self._video = None
-        while self._unsent:
-            entry = self._unsent[0]
-            if entry.sent or entry not in self._inputs:
-                self._unsent.popleft()
-            elif not self._send(entry, wire):
-                return
+        if wire := self._link.wire:
+            self._send_unsent(wire)
+        unchecked = self._first_unchecked
+        self._stream.stop_at(unchecked.stream_position if unchecked else math.inf)
 
     def answered(self, turn: Draft) -> None:
         """The server has evidently taken in this turn, and so everything before it."""
@@ -288,14 +288,35 @@ class Outbox:
         stream.flush()
         stream.tell_if_paused()
 
+    @property
+    def _first_unchecked(self) -> _Input | None:
+        waiting = self._unsent if self._plans.current.guards["user"] else ()
+        return next((e for e in waiting if e in self._inputs and self._is_unchecked(e)), None)
+
+    def _is_unchecked(self, entry: _Input) -> bool:
+        """Whether it is typed, and a guard has yet to pass it."""
+        turn, content = entry.turn, entry.content
+        typed = isinstance(content, Prompt) and turn.user_text and not content.ahead
+        return bool(typed and self._plans.current.guards["user"] and not turn.cleared)
+
+    def _send_unsent(self, wire: Wire) -> None:
+        if self._video and not self._held:
+            wire.tell(self._video)
+            self._video = None
+        while self._unsent:
+            entry = self._unsent[0]
+            if entry.sent or entry not in self._inputs:
+                self._unsent.popleft()
+            elif not self._send(entry, wire):
+                return
+
     def _send(self, entry: _Input, wire: Wire) -> bool:
         """Say whether all of it has gone."""
         turn, content = entry.turn, entry.content
         if self._held and not entry.begun:
             return False
         if isinstance(content, Prompt):
-            unchecked = turn.user_text and not (turn.cleared or content.ahead)
-            if unchecked and self._plans.current.guards["user"]:
+            if self._is_unchecked(entry):
                 return False
             self._briefing.before_input(turn, spoken=False)
             entry.sent = entry.delivered = True

@@ -17,6 +17,10 @@ MAX_NOTES = 1000
 Piece: TypeAlias = Sequence[Line] | Plan
 
 
+class OffRecord:
+    """The key of a line that is in no history, so that a seed does not stand for it."""
+
+
 class PendingContext:
     def __init__(self, link: Link) -> None:
         self.overflowed = False
@@ -76,8 +80,9 @@ class PendingContext:
 
     def seeded(self, before_turn: int) -> None:
         """A fresh connection has been told it all, but may yet be given up for the old one."""
+        left = {key: self._waiting.pop(key) for key in [*self._waiting] if type(key) is OffRecord}
         self._sent(before_turn)
-        self.overflowed = False
+        self._waiting, self.fresh, self.overflowed = left, bool(left), False
 
     def taken_in(self, turn_id: int) -> None:
         self._in_doubt = {key: sent for key, sent in self._in_doubt.items() if sent[1] > turn_id}

@@ -97,8 +97,11 @@ class Playout:
     def has_begun(self, turn: int) -> bool:
         return turn in self._heard and self._heard[turn].has_begun(self.position)
 
+    def withholds(self, turn: int) -> bool:
+        return turn in self.screenings and self.screenings[turn].holds_back
+
     def is_playing(self, turn: int) -> bool:
-        if turn in self.screenings and self.screenings[turn].holds_back:
+        if self.withholds(turn):
             return True
         return turn in self._heard and self._heard[turn].is_unfinished(self._finished)
 

@@ -39,7 +39,7 @@ class Direction:
     lapses: bool = False
     """It has no point once the user has spoken."""
     is_opening: bool = False
-    """A greeting, which goes to the model as it is, and is on no record."""
+    """A greeting, which goes to the model as it is and ahead of others, and is on no record."""
     is_awaited: bool = False
     """Someone will learn of its failure, so it need not be reported."""
 
@@ -96,7 +96,7 @@ class Prompter:
 
     def add(self, direction: Direction) -> None:
         direction.since_turn = self._turns.next_id
-        self._waiting.append(direction)
+        self._waiting.insert(0 if direction.is_opening else len(self._waiting), direction)
         self._link.wake()
 
     def withdraw(self, direction: Direction) -> None:
@@ -124,8 +124,12 @@ class Prompter:
         if direction := self._next(handing_off):
             if isinstance(direction.words, Say):
                 self._say(direction, direction.words)
-            else:
+            elif direction.is_opening or not self._floor.may_be_wanted:
                 self._prompt(direction, direction.words)
+            else:
+                self._link.wake()  # for the server to say
+            if direction.moment == "interrupt" and direction.turn:
+                self._line_up_behind(direction)
 
     def _next(self, handing_off: bool) -> Direction | None:
         """In order, but those that do not wait for idleness go ahead of those that do."""
@@ -143,6 +147,13 @@ class Prompter:
         if silent:
             return None if self._playout.busy else silent
         return first.get("when_idle") if not waits and self._completion.is_idle else None
+
+    def _line_up_behind(self, begun: Direction) -> None:
+        """Urgent words were meant to cut what they found, and not those that they waited with."""
+        self._waiting.sort(key=lambda direction: direction.moment != "interrupt")
+        for direction in self._waiting:
+            if direction.moment == "interrupt" and direction is not begun:
+                direction.moment = "when_idle"
 
     def _prompt(self, direction: Direction, text: str) -> None:
         opening, own = Prompt(text, ahead=True), Prompt(from_the_application(text).text, asked=text)

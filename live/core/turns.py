@@ -58,7 +58,7 @@ class Turns:
         """The latest turns whose speech has no words yet, unless it was itself refused."""
         latest = (*self._wordless, *self._spoken, *self.open)
         kept = (turn for turn in latest if turn.answered or turn.outcome[0] != "rejected")
-        return [turn for turn in kept if turn.lacks_words and not turn.blocked]
+        return [turn for turn in kept if turn.lacks_words and not turn.words_are_blocked]
 
     def spoken_turn(self, id: int) -> Draft | None:
         latest = (*self.open, *self._spoken, *self._wordless)
@@ -68,6 +68,9 @@ class Turns:
         """The turn as it stands, or as it will once what is queued has been heard."""
         heard = turn.played_text or self._playout.heard_text(turn.id, once_played=once_played)
         return turn.record(heard)
+
+    def is_held_back(self, turn: Draft) -> bool:
+        return self._playout.withholds(turn.id)
 
     def begin(self, plan: Plan, *, maybe_spoken: bool = False) -> Draft:
         self.open.append(Draft(self.next_id, self._report.wall_time(), plan, maybe_spoken))
