@@ -5,6 +5,7 @@
                  └── machine: clock, threads, disk
 
 `faults` strikes all of these, `ledger` keeps the account, `checks` holds the promises, and
-`conversation` puts one run together from a `setting`. Only the two `traffic` readers know a
-protocol's messages, and only Antiphon's public names are used.
+`conversation` puts one run together from a `setting`. A directed one also has a `director`, a
+`team_model` and `direction_checks`. Only the two `traffic` readers know a protocol's messages, and
+only Antiphon's public names are used.
 """

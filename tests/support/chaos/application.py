@@ -15,8 +15,9 @@ from dataclasses import replace
 
 from antiphon.live import Fallback, LinkError, Store, connect
 
-from . import checks
-from .ledger import UNRECORDED, markers, number_of
+from . import checks, direction_checks
+from .director import Director
+from .ledger import UNRECORDED, Fact, markers, number_of
 from .tools import Tools
 
 RESULT_GRACE = 0.9
@@ -34,7 +35,9 @@ class Process:
         self.events = []
         """All of them. The first `lived` came before its death."""
         self.lived = 0
-        self.session = None
+        self.session = self.director = None
+        self.agent = None
+        """The name of the one that the events say has the call."""
         self.ending = asyncio.Event()
         self.closing_since = None
         self.disk_failed = self.left_a_call_unrecorded = False
@@ -61,6 +64,8 @@ class Process:
         if event.type not in _UNTRACED:
             ledger.write("event", _brief(event))
             ledger.cue(event.code if event.type == "problem" else event.type)
+        if self.director:
+            direction_checks.see(ledger, self, event)
         match event.type:
             case "model_transcript":
                 ledger.heard += markers(event.text)
@@ -68,6 +73,14 @@ class Process:
             case "tool_requested":
                 ledger.unseen_calls.discard(event.call.id.partition("#")[0])
                 self.replying.add(event.turn_id)
+                if not event.call.background:
+                    ledger.blocking_calls.add(event.call.id)
+            case "tool_started":
+                direction_checks.may_run(ledger, event.call)
+            case "tool_finished":
+                ledger.blocking_calls.discard(event.call.id)
+            case "handed_off":
+                self.give_call_to(event.agent)
             case "speech_started":
                 self._spoken.add(event.turn_id)
             case "turn_completed" | "turn_amended":
@@ -93,6 +106,10 @@ class Process:
             case "problem" if event.code == "server_error":
                 ledger.breach("turns", f"the application was told: {event.message}")
 
+    def give_call_to(self, name):
+        self.agent = name
+        self._ledger.agents.append((name, Fact(self._ledger.moment)))
+
     def _follow(self, event):
         ledger, address = self._ledger, event.endpoint.rstrip("/")
         named = next((site for site in self._sites if site.endpoint.url == address), None)
@@ -107,7 +124,13 @@ class Process:
         self.replying.discard(turn.id)
         for marker in markers(turn.user_text):
             self._ledger.requests[number_of(marker)].in_a_turn = True
-        for marker in markers(f"{turn.user_text} {turn.played_text}"):
+        for marker in markers(f"{turn.prompt} {turn.text}"):
+            if direction := self._ledger.directions.get(marker):
+                direction.in_a_turn = True
+        if any(call.name == "transfer" for call in turn.tool_calls):
+            beside = len(turn.tool_calls) > 1
+            self._ledger.cue("a hand-off beside other calls" if beside else "a hand-off alone")
+        for marker in markers(f"{turn.prompt} {turn.user_text} {turn.played_text}"):
             self._ledger.learn(marker)
         if turn.id in self._spoken:
             self._spoken.remove(turn.id)
@@ -120,8 +143,12 @@ class Process:
             for request in self._ledger.requests.values()
             if request.transcripts_owed and request.process == self.number and not request.in_a_turn
         ]
-        said = [number_of(marker) for marker in markers(f"{turn.user_text} {turn.text}")]
-        said += [number_of(call.args["job"]) for call in turn.tool_calls]
+        said = [
+            number_of(marker)
+            for marker in markers(f"{turn.user_text} {turn.text}")
+            if marker[0] not in "BS"
+        ]
+        said += [number_of(str(call.args)) for call in turn.tool_calls]
         last = max([*said, *(request.number for request in waiting[:1] if not turn.user_text), 0])
         for request in waiting:
             if request.number <= last:
@@ -150,7 +177,8 @@ class Application:
         for number in itertools.count(1):
             sites = self._sites[: None if self._setting.fails_over else 1]
             self.processes.append(process := Process(number, self._ledger, sites))
-            self._ledger.process = number
+            self._ledger.process, self._ledger.blocking_calls = number, set()
+            self._ledger.is_new_agent = False
             self._ledger.write("app", f"process {number} starts at {process.site.network.name}")
             try:
                 await self._live(process, user, *sites)
@@ -191,10 +219,16 @@ class Application:
         process.ending.set()
 
     async def _live(self, process, user, first, *others):
-        tools, records = Tools(self._ledger, self._random, process).all, self._setting.records
+        ledger, setting, records = self._ledger, self._setting, self._setting.records
+        if setting.directed:
+            process.director = Director(ledger, self._random, setting, process)
+        tools = Tools(ledger, self._random, process, process.director).all
+        agent = replace(setting.agent_at(first.service), tools=tools)
+        agent, *team = process.director.team(agent) if process.director else [agent]
         async with connect(
-            replace(self._setting.agent_at(first.service), tools=tools),
+            agent,
             first.endpoint,
+            agents=team,
             fallbacks=[Fallback(site.endpoint, site.model) for site in others],
             store=self.stores[-1] if self.stores else None,
             session_id=self.session_id if self.stores else None,
@@ -202,6 +236,9 @@ class Application:
             on_event=process.see,
         ) as session:
             process.session, self.session_id = session, session.id
+            process.give_call_to(session.agent.name)
+            if process.director and self.stores:
+                direction_checks.goes_on_with_its_agent(ledger, process.agent)
             self._ledger.cue("started")
             checks.is_where_told(self._ledger, process.site)
             if session.turns and session.turns[-1].settings.model != process.site.model:
@@ -217,6 +254,8 @@ class Application:
                 task.result()
             if not process.ending.is_set():
                 self.close()
+        if process.director:
+            await asyncio.gather(*process.director.errands)
 
     def _note_open_call(self, process):
         turn = process.session.current_turn
@@ -236,10 +275,12 @@ class Application:
 
 def _brief(event):
     if turn := getattr(event, "turn", None):
-        what = f"{turn.outcome}: {turn.user_text!r} → {turn.text!r}, played {turn.played_text!r}"
+        asked = turn.user_text or turn.prompt
+        what = f"{turn.outcome}: {asked!r} → {turn.text!r}, played {turn.played_text!r}"
     elif call := getattr(event, "call", None):
-        what = f"{call.id} {call.name} {call.args.get('job')} {call.status} {call.error or ''}"
+        what = f"{call.id} {call.name} {call.args} {call.status} {call.error or ''}"
     else:
         names = ("text", "role", "reason", "resumed", "success", "code", "message")
+        names += ("agent", "cause")
         what = " ".join(repr(getattr(event, name)) for name in names if hasattr(event, name))
     return f"{event.type}{f' (turn {event.turn_id})' if event.turn_id else ''} {what}"

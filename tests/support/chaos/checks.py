@@ -15,10 +15,12 @@ from collections import Counter, defaultdict
 from antiphon.cli.main import main as antiphon
 from support.peer import check_events
 
+from . import direction_checks
 from .ledger import ENDPOINT_KEYS, TOOL_KEY, markers, number_of, unknown_jobs
 
-PROMISES = ("effects", "memory", "secrets", "turns")
+PROMISES = ("effects", "memory", "secrets", "turns", "directions", "agents", "guards")
 
+_KINDS = {"U": "input", "N": "note", "R": "result", "Q": "prompt", "S": "exact words"}
 _UNFORESEEABLE = (
     "session_expired",
     "response_cancel_not_active",
@@ -79,7 +81,7 @@ def model_knows_all(ledger, request, text):
             if not values or number_of(values[-1]) < number_of(marker):
                 ledger.breach("memory", f"the model lacks the pin {marker}")
         elif marker not in {*known, *ledger.half_heard} and not _is_withheld(ledger, marker):
-            kind = {"U": "input", "N": "note", "R": "result"}.get(marker[0], "reply")
+            kind = _KINDS.get(marker[0], "reply")
             ledger.breach("memory", f"the model lacks the {kind} {marker}")
     _effects_are_told(ledger, request, known, unknown_jobs(text))
 
@@ -122,6 +124,8 @@ def nothing_kept_has_a_secret(ledger, app, folder, log):
         if path.is_file():
             place = places[path.relative_to(folder).parts[0].partition("-")[0]]
             no_secret(ledger, place, path.read_bytes())
+            if place != "a recording":  # whose wire log has all that the server sent
+                direction_checks.nothing_guarded(ledger, place, path.read_bytes())
 
 
 # Turns
@@ -197,7 +201,7 @@ def _answers_its_own_input(ledger, turn):
     for number in (number_of(marker) for marker in markers(turn.text) if marker[0] == "A"):
         request = ledger.requests[number]
         wordless = request.transcripts_owed or request.may_be_lost
-        if f"U{number}" not in markers(turn.user_text) and not wordless:
+        if f"U{number}" not in markers(turn.user_text) and not (wordless or request.hand_off):
             ledger.breach("turns", f"A{number} is in turn {turn.id}, and U{number} is not")
 
 

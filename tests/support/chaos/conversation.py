@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from . import checks
+from . import checks, direction_checks
 from .application import Application
 from .faults import Faults
 from .ledger import ENDPOINT_KEYS, Ledger
@@ -62,7 +62,7 @@ async def _converse(seed, length, folder, log):
             site = open_site(name, service, ledger, next(dice), setting)
             sites.append(await stack.enter_async_context(site))
         app = Application(ledger, sites, next(dice), setting, folder)
-        user = User(ledger, next(dice), setting, start_afresh)
+        user = User(ledger, next(dice), setting, start_afresh, app)
         faults = Faults(ledger, next(dice), setting, sites, app, user)
         try:
             async with asyncio.timeout(7200), asyncio.TaskGroup() as group:
@@ -78,6 +78,7 @@ async def _converse(seed, length, folder, log):
 
     if left := asyncio.all_tasks() - tasks_before:
         ledger.breach("turns", f"tasks are left: {[task.get_coro() for task in left]}")
+    direction_checks.directions_add_up(ledger, app.processes)
     checks.turns_add_up(ledger, app.processes)
     checks.nothing_kept_has_a_secret(ledger, app, folder, log.getvalue())
     return Report(seed, setting, ledger.trace, ledger.breaches, ledger.seen + faults.struck)

@@ -12,6 +12,7 @@ from typing import get_args
 
 from antiphon.server.faults import Quirk
 
+from .director import instructions_of
 from .network import ROUND_TRIP
 
 CUES = [
@@ -62,6 +63,9 @@ MOVES = {
     "repeat_unasked": 1,
 }
 """These are no faults, and do not count as such."""
+DIRECTIONS = {"prompt": 4, "prompt_urgently": 3, "say": 2, "say_protected": 2, "hand_off": 4}
+DIRECTED_CUES = ["guard begins", "guard_tripped", "handed_off", "reconnecting"]
+"""More of both, for a directed conversation."""
 
 
 class Faults:
@@ -90,13 +94,18 @@ class Faults:
     def _network(self):
         return self._site.network
 
+    @property
+    def _director(self):
+        return self._app.processes[-1].director
+
     async def strike(self, count):
+        cues = CUES + DIRECTED_CUES * self._setting.directed
         await self._ledger.next("started")
         while self.count < count:
             await asyncio.sleep(self._random.expovariate(1 / 2))
             for index in range(self._random.choice([1, 2, 2, 3])):
                 if self._random.random() < (0.5 if index else 0.7):
-                    await self._await_cue(self._random.choice(CUES), 3)
+                    await self._await_cue(self._random.choice(cues), 3)
                 await asyncio.sleep(self._random.uniform(0, ROUND_TRIP))
                 name = self._choose()
                 if self._app.session or name in FAULTS:
@@ -109,9 +118,10 @@ class Faults:
         self._site, fails_over = self._app.processes[-1].site, self._setting.fails_over
         if fails_over and self._random.random() < 0.2:
             self._site = self._random.choice(self._sites)
+        moves = MOVES | DIRECTIONS if self._setting.directed else MOVES
         weights = {
             name: weight * (4 if fails_over and name in CAUSE_FAILOVERS else 1)
-            for name, weight in (FAULTS | MOVES).items()
+            for name, weight in (FAULTS | moves).items()
             if ONLY_ON.get(name) in (None, self._site.protocol)
         }
         return self._random.choices([*weights], [*weights.values()])[0]
@@ -270,7 +280,8 @@ class Faults:
         serial = next(self._serial)
         on_gemini = "gemini" in self._app.session.agent.model
         voices = ("Kore", "Puck") if on_gemini else ("ash", "cedar")
-        changes = [{"instructions": f"Rule {serial}."}, {"voice": voices[serial % 2]}]
+        rule = instructions_of(self._app.session.agent.name, f"Rule {serial}.")
+        changes = [{"instructions": rule}, {"voice": voices[serial % 2]}]
         await self._app.session.update(**self._random.choice(changes))
 
     async def compact(self):
@@ -295,7 +306,9 @@ class Faults:
         turn_id = max(process.replying)
         if turn_id != process.session.current_turn.id:
             return False
-        self._ledger.newest.needs_answer = False
+        if self._ledger.newest:
+            self._ledger.newest.needs_answer = False
+        self._ledger.abandon_open_directions()
         await process.session.interrupt()
         process.cut.setdefault(turn_id, len(process.events))
         return True
@@ -308,6 +321,23 @@ class Faults:
 
     async def restart(self):
         return bool(self._app.stores) and self._app.close()
+
+    async def prompt(self):
+        self._director.start("prompt")
+
+    async def prompt_urgently(self):
+        return self._setting.can_talk_over and self._director.start(
+            "prompt", scheduling="interrupt"
+        )
+
+    async def say(self):
+        self._director.start("say")
+
+    async def say_protected(self):
+        self._director.start("say", protected=True)
+
+    async def hand_off(self):
+        self._director.start("hand_off")
 
     async def repeat_unasked(self):
         """Have the user hold their tongue once a call is done, while the model makes it again."""

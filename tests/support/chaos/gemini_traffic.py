@@ -17,12 +17,13 @@ class GeminiTraffic:
             ledger.write(who, _brief(message))
             ledger.cue(next(iter(message)))
         if "setup" in message:
-            self._line.set_up(str(message["setup"].get("tools")))
+            self._line.set_up(str(message["setup"].get("tools")), message["setup"])
         for response in message.get("toolResponse", {}).get("functionResponses", ()):
             ledger.unseen_calls.discard(response.get("id"))
             if response.get("id") in calls:
                 response["id"], job = calls[response["id"]]
-                checks.response_is_its_own(ledger, job, response)
+                if job:
+                    checks.response_is_its_own(ledger, job, response)
 
     def from_server(self, message, who):
         ledger, calls = self._ledger, self._network.calls
@@ -30,9 +31,9 @@ class GeminiTraffic:
         if handle := message.get("sessionResumptionUpdate", {}).get("newHandle"):
             ledger.handles[handle] = self._network.name
         for call in message.get("toolCall", {}).get("functionCalls", ()):
-            if "job" in call["args"]:
+            if self._line.converses and call["args"]:
                 own_id, call["id"] = call["id"], self._line.next_call_id()
-                calls[call["id"]] = own_id, ledger.called(call["args"]["job"])
+                calls[call["id"]] = own_id, ledger.called(call["args"].get("job"))
                 ledger.unseen_calls.discard(UNSENT)
                 ledger.unseen_calls.add(call["id"])
         if cancelled := message.get("toolCallCancellation"):
@@ -40,7 +41,8 @@ class GeminiTraffic:
             for index, own_id in enumerate(cancelled["ids"]):
                 if own_id in known:
                     cancelled["ids"][index], job = known[own_id]
-                    job.withdrawn = True
+                    if job:
+                        job.withdrawn = True
         content = message.get("serverContent", message)
         if "modelTurn" in content:
             self._network.failing = False

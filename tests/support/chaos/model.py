@@ -39,7 +39,10 @@ class Model:
     def respond(self, prompt):
         if not any(tool.name in TOOLS for tool in prompt.tools):
             return [self._think, self._summarise(prompt)]
-        ledger, lines = self._ledger, list(_in_words(prompt.history))
+        return self._converse(prompt)
+
+    def _converse(self, prompt):
+        ledger, lines = self._ledger, list(in_words(prompt.history))
         known, newest = "\n".join(lines), self._newest_input(prompt.history, lines)
         last, line = prompt.history[newest], lines[newest]
         ledger.write("model", f"knows {' '.join(markers(known))}")
@@ -50,12 +53,15 @@ class Model:
             reply = self._call(request.job) if request.job else f"A{request.number} "
         elif jobs := [ledger.jobs[number_of(m)] for m in markers(line) if m[0] in "JR"]:
             request = ledger.requests[jobs[-1].number]
-            reply = self._react(jobs[-1], line, in_words=isinstance(last, Said))
+            reply = self._react(jobs[-1], line, retold=isinstance(last, Said))
         else:
             return "Ok."
         checks.model_knows_all(ledger, request, known)
         if isinstance(reply, Call):
             ledger.calling_for = request
+        return self._steps(known, reply)
+
+    def _steps(self, known, reply):
         rest = [] if isinstance(reply, Call) else [self._think, "over."]
         return [self._think, lambda: self._take_in(known, reply), reply, *rest]
 
@@ -64,8 +70,8 @@ class Model:
         said = [index for index, entry in enumerate(history) if isinstance(entry, Said)]
         if self._protocol == "openai" and (asked := _QUESTION.search(lines[said[-1]])):
             request, behind = self._ledger.requests[int(asked[1])], history[said[-1] :]
-            jobs = [number_of(entry.args["job"]) for entry in behind if isinstance(entry, Call)]
-            taken_up = request.in_a_turn or (request.job and request.job.number in jobs)
+            jobs = [number_of(str(entry.args)) for entry in behind if isinstance(entry, Call)]
+            taken_up = request.in_a_turn or (request.job or request).number in jobs
             return -1 if taken_up else said[-1]
         return -1
 
@@ -74,11 +80,11 @@ class Model:
             return f"F{job.number} "
         return Call(job.tool, {"job": f"J{job.number}"})
 
-    def _react(self, job, told, *, in_words):
+    def _react(self, job, told, *, retold):
         jobs = {number_of(marker) for marker in markers(told) if marker[0] == "J"}
-        if in_words and len(jobs) == 1 and job.tool != "watch" and self._random.random() < 0.4:
+        if retold and len(jobs) == 1 and job.tool != "watch" and self._random.random() < 0.4:
             return self._call(job)
-        if not in_words and self._random.random() < 0.05:
+        if not retold and self._random.random() < 0.05:
             self._ledger.newest.needs_answer = False
             self._ledger.requests[job.number].needs_answer = False
             return Call("no_such_tool", {})  # for which the server rejects the turn
@@ -98,7 +104,7 @@ class Model:
         if self._random.random() < 0.25:
             self._ledger.write("model", "will not summarise")
             return "I'm sorry, I can't help with that."
-        text = "\n".join(_in_words(prompt.history))
+        text = "\n".join(in_words(prompt.history))
         unknown = [f"J{number} unknown." for number in sorted(unknown_jobs(text))]
         kept = " ".join([*unknown, *(marker for marker in markers(text) if marker[0] != "J")])
         (save,) = prompt.tools
@@ -109,12 +115,12 @@ class Model:
         await asyncio.sleep(self._random.uniform(0, 0.5))
 
 
-def _in_words(history):
+def in_words(history):
     """Each entry as text. A result is given the job of the call that it answers."""
     waiting = {}
     for entry in history:
         if isinstance(entry, Call):
-            waiting[entry.name] = entry.args.get("job", "")
+            waiting[entry.name] = next(iter(entry.args.values()), "")
             yield ""
         elif isinstance(entry, Result):
             response = json.dumps(dict(entry.response))

@@ -13,7 +13,7 @@ import orjson
 from websockets.frames import DATA_OPCODES, Close, Frame, Opcode
 from websockets.streams import StreamReader
 
-from . import checks
+from . import checks, direction_checks
 from .tools import TOOLS
 
 DELAY = 0.04
@@ -73,6 +73,7 @@ class Line:
     def __init__(self, network, name, near, far):
         self.network = network
         self.stalled = self.ready = self.ended = False
+        self.is_refused = False
         self.converses = False
         """It is for the conversation, and not for a summary."""
         self._ledger = network.ledger
@@ -87,7 +88,9 @@ class Line:
         for _, writer in (self._near, self._far):
             writer.transport.abort()
 
-    def set_up(self, tools):
+    def set_up(self, tools, setup):
+        if "only_closed" in tools:
+            setup["closed_for_today"] = self.is_refused = True  # which no server knows
         self.converses = all(name in tools for name in TOOLS)
         if self.converses:
             self._ledger.set_up_at = self.network.name
@@ -144,6 +147,8 @@ class Line:
             if frame.opcode in DATA_OPCODES:
                 if from_client:
                     checks.no_secret(ledger, "a frame", bytes(frame.data))
+                if from_client and self.converses:
+                    direction_checks.prompt_waits_for_calls(ledger, bytes(frame.data))
                 look(message := orjson.loads(frame.data), who)
                 frame = Frame(frame.opcode, orjson.dumps(message))
             elif frame.opcode is Opcode.CLOSE:

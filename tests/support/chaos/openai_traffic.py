@@ -47,9 +47,9 @@ class OpenAITraffic:
             self._note(event, who)
         match event:
             case {"type": "session.update"} if kind is None:
-                self._line.set_up(str(event["session"].get("tools")))
+                self._line.set_up(str(event["session"].get("tools")), event["session"])
             case {"item": {"type": "function_call", "call_id": id} as call}:
-                job = self._ledger.jobs[number_of(call["arguments"])]
+                job = "job" in call["arguments"] and self._ledger.jobs[number_of(call["arguments"])]
                 self._calls[id] = id, call["name"], job
             case {"item": {"type": "function_call_output"} as result}:
                 self._take_result(result)
@@ -86,7 +86,7 @@ class OpenAITraffic:
                 self._commits[item] = self._ledger.now
             case {"type": "conversation.item.input_audio_transcription.completed"}:
                 self._take_transcript(event)
-            case {"type": "error", "error": error}:
+            case {"type": "error", "error": error} if not self._line.is_refused:
                 checks.error_is_expected(self._ledger, error)
                 if error["code"] == "conversation_already_has_active_response":
                     self._ledger.cue("late_refusal")
@@ -101,7 +101,7 @@ class OpenAITraffic:
             ledger.calling_for.needs_answer = False
             return
         own_id = next(own for own, given in self._given_ids.items() if given == id)
-        job = ledger.called(orjson.loads(call["arguments"])["job"])
+        job = ledger.called(orjson.loads(call["arguments"]).get("job"))
         self._calls[id] = own_id, call["name"], job
         ledger.cue("toolCall")
 
@@ -113,7 +113,8 @@ class OpenAITraffic:
         result["call_id"], name, job = self._calls.pop(id)
         retold = id == result["call_id"]
         response = {"name": name, "response": result["output"]}
-        checks.response_is_its_own(ledger, job, response, retold=retold)
+        if job:
+            checks.response_is_its_own(ledger, job, response, retold=retold)
         if not retold:
             ledger.cue("toolResponse")
 

@@ -5,6 +5,8 @@ from random import Random
 
 from antiphon.live import Agent, Profile, Recovery
 
+from .ledger import AGENTS
+
 EITHER = None
 """In the matrix: it alternates from one round to the next."""
 MATRIX = [
@@ -40,6 +42,11 @@ class Setting:
     reuses_ids: bool
     stores: bool
     records: bool
+    directed: bool
+    """The application also prompts, says exact words and hands off. Its run's name ends in d."""
+    guarded_agents: tuple[str, ...]
+    """Those with a guard on their replies."""
+    guards_user: bool
 
     @classmethod
     def of(cls, seed):
@@ -51,6 +58,7 @@ class Setting:
         # A fallback of another protocol takes no `profile`, and by its own 3.8 may decline.
         models = GEMINI_MODELS[1:] if fails_over and "openai" in services else GEMINI_MODELS
         reuses_ids, stores, records = (random.random() < chance for chance in (0.3, 0.9, 0.15))
+        directed, guards = seed.partition(".")[0].endswith("d"), Random(f"{seed}/guards")
         return cls(
             services,
             detection or ("manual", "server")[index % 2],
@@ -60,6 +68,9 @@ class Setting:
             reuses_ids,
             stores or (len(services) > 1 and not fails_over),
             records,
+            directed,
+            tuple(name for name in AGENTS[:2] if directed and guards.random() < 0.5),
+            directed and guards.random() < 0.4,
         )
 
     @property

@@ -11,6 +11,7 @@ from .ledger import ENDPOINT_KEYS
 from .model import Model
 from .network import Network
 from .openai_traffic import OpenAITraffic
+from .team_model import TeamModel
 
 
 @dataclass(eq=False)
@@ -31,6 +32,8 @@ class Site:
 async def open_site(name, service, ledger, random, setting):
     protocol, key = "openai" if service == "openai" else "gemini", ENDPOINT_KEYS[name]
     model = Model(ledger, random, protocol)
+    if setting.directed:
+        model = TeamModel(ledger, random, protocol, setting)
     traffic = OpenAITraffic if protocol == "openai" else GeminiTraffic
     network = Network(name, ledger, traffic, reuses_ids=setting.reuses_ids)
     server = ScriptedServer(

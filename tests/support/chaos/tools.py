@@ -21,10 +21,11 @@ PADDING = "~" * 5000
 class Tools:
     """Those of one process. What they do once it is dead has not happened."""
 
-    def __init__(self, ledger, random, process):
+    def __init__(self, ledger, random, process, director):
         self._ledger = ledger
         self._random = random
         self._process = process
+        self._director = director
         self.all = [tool(**options)(getattr(self, name)) for name, options in TOOLS.items()]
 
     async def book(self, job: str) -> str:
@@ -57,6 +58,8 @@ class Tools:
 
     async def _work(self, *seconds):
         self._ledger.cue("tool begins")
+        if self._director:
+            await self._director.speak_from_a_tool()
         await asyncio.sleep(self._random.choice(seconds) * self._random.uniform(0.9, 1.1))
 
     def _act(self, marker):

@@ -3,9 +3,7 @@
 import asyncio
 
 from . import voice
-from .ledger import Job, Request
-
-PATIENCE = 600
+from .ledger import AGENTS, PATIENCE, Job, Request
 
 _WISHES = [None, None, None, "book", "book", "pay", "send", "send", "send", "watch", "fetch"]
 
@@ -15,7 +13,7 @@ class GaveUp(Exception):
 
 
 class User:
-    def __init__(self, ledger, random, setting, start_afresh):
+    def __init__(self, ledger, random, setting, start_afresh, app):
         self.leaving = self.finished = self.speaking = False
         self.interlude = None
         """Something to sit through after the next call that is done and answered."""
@@ -23,6 +21,7 @@ class User:
         self._random = random
         self._setting = setting
         self._start_afresh = start_afresh
+        self._app = app
         self._horizon = 0
 
     async def talk(self, session):
@@ -53,7 +52,7 @@ class User:
     def _wish(self):
         ledger = self._ledger
         last = ledger.newest and ledger.newest.job
-        if last and last.tool != "watch":
+        if last and last.tool != "watch" and not ledger.newest.forbidden:
             got_result = any(f"G{run.result[1:]}" in ledger.heard for run in last.runs)
             if self._random.random() < (0.15 if got_result else 0.6):
                 return last
@@ -64,12 +63,24 @@ class User:
     async def _exchange(self, session, job, *, patient=True):
         await self._within_patience(session.wait_quiet(), "the session never fell quiet")
         self._horizon = self._ledger.moment
+        if self._setting.directed and not self.leaving and self._random.random() < 0.3:
+            await self._let_the_application_begin()
         request = await self._ask(session, job)
         if not patient and self._setting.can_talk_over:
             await asyncio.sleep(self._random.choice([0.1, 1, 5]) * self._random.uniform(0.5, 1))
             request.needs_answer &= request.in_a_turn
             request = await self._ask(session, None)
         await self._within_patience(_settled(request), f"U{request.number} never became a turn")
+
+    async def _let_the_application_begin(self):
+        """The user waits for quiet, and so would hardly ever talk over it."""
+        director, choice = self._app.processes[-1].director, self._random.random()
+        if choice < 0.6 or not self._setting.can_talk_over:
+            director.start("say", protected=choice < 0.4)
+            self._ledger.cue(f"talk over {'protected' if choice < 0.4 else 'exact'} words")
+        else:
+            director.start("prompt" if choice < 0.8 else "hand_off")
+        await asyncio.sleep(self._random.uniform(0.01, 1))
 
     async def _ask(self, session, job):
         ledger = self._ledger
@@ -80,8 +91,16 @@ class User:
         if job:
             ledger.jobs[job.number] = job
             request.stale_result = self._result_that_will_not_do(job)
+        if (
+            self._setting.directed
+            and not self.leaving
+            and (job or request).number == request.number
+        ):
+            self._ask_for_more(request)
         typed = self._random.random() < 0.5
         wish = f", for {job.tool} J{job.number}" if job else ""
+        wish += f", for {request.hand_off}" if request.hand_off else ""
+        wish += ", which is forbidden" * request.forbidden
         ledger.write("user", f"{'types' if typed else 'says'} U{request.number}{wish}")
         self.speaking = not typed
         if typed:
@@ -90,6 +109,12 @@ class User:
             await self._speak(session, voice.piece_of(request.number))
         self.speaking = False
         return request
+
+    def _ask_for_more(self, request):
+        if self._random.random() < 0.3:
+            request.hand_off = self._random.choice([*AGENTS[:2] * 3, AGENTS[2]])
+        if self._setting.guards_user and self._random.random() < 0.25:
+            request.forbidden, request.needs_answer = True, False
 
     def _result_that_will_not_do(self, job):
         """An ordinary tool runs again if its one call was answered, and the user asks anew."""

@@ -22,6 +22,20 @@ _RIPPLE = 1000
 """A filter rings at the edges of a sound, and never as high as this."""
 
 
+def _tone(level, seconds):
+    """Of 200 Hz, at the rate of a reply."""
+    return np.rint(level * np.sin(np.arange(round(seconds * 24_000)) * np.pi / 60)).astype("<i2")
+
+
+RECORDING = _tone(5000, 1.5).tobytes()
+GUARDED_SOUND = np.tile(np.array([12345, -12345], "<i2"), 3600).tobytes()
+
+
+def hum_for(words):
+    """At the scripted voice's pace."""
+    return _tone(6000, 0.05 * len(words)).tobytes()
+
+
 def piece_of(number):
     wave = np.tile(_WAVE, CRESTS // PIECES)
     return np.rint(wave * (_BASE_LEVEL + _STEP * number)).astype("<i2").tobytes()
