@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from .aloud import Aloud
 from .errors import AudioError, AudioFileError
-from .file_reader import PipeReader, read_blocks
+from .file_reader import read_blocks
+from .pipe_reader import PipeReader
 from .protocol import AudioHost
 from .reference import Reference
 from .samples import MIC_RATE, SPEAKER_RATE, Samples, as_pcm16, from_pcm16, silence, to_pcm16

@@ -1,17 +1,14 @@
 """Reading a recording as if it were a microphone, or whole, to be played."""
 
-import asyncio
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import numpy as np
 
 from .errors import AudioFileError
-from .samples import MIC_RATE, Downmix, Samples, silence, to_pcm16
+from .samples import MIC_RATE, Downmix, Samples, to_pcm16
 
 MIN_RATE, MAX_RATE = 1_000, 768_000  # beyond them a damaged header would cost gigabytes
 # A program that writes a WAV to a pipe or a socket cannot go back to fill the size in.
@@ -98,30 +95,3 @@ def _resampled(
     resampler: Any = soxr.ResampleStream(sound.samplerate, rate, channels)
     yield from map(resampler.resample_chunk, blocks)
     yield resampler.resample_chunk(np.zeros((0, channels), np.float32), last=True)
-
-
-class PipeReader:
-    """Reads blocks off the event loop, since a pipe's writer may pause for as long as it likes."""
-
-    def __init__(self, blocks: Iterator[Samples]) -> None:
-        self._blocks = blocks
-        self._reading: asyncio.Future[Samples | None] | None = None
-
-    async def read(self, patience: float | None) -> Samples | None:
-        """The next block, None at the end, or an empty one while the writer pauses."""
-        if self._reading is None:
-            result: Future[Samples | None] = Future()
-            # A daemon, or a writer that never goes on would keep the process alive.
-            Thread(None, self._read_into, "antiphon-pipe", [result], daemon=True).start()
-            self._reading = asyncio.wrap_future(result)
-            await asyncio.wait([self._reading], timeout=patience)
-        if not self._reading.done():
-            return silence(0)
-        reading, self._reading = self._reading, None
-        return reading.result()
-
-    def _read_into(self, result: Future[Samples | None]) -> None:
-        try:
-            result.set_result(next(self._blocks, None))
-        except Exception as error:
-            result.set_exception(error)

@@ -1,15 +1,17 @@
 """What an application chooses about its conversations."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
 from ..tools.outcome import Successor
 from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
 from .core.plan import Detection
-from .directions import Guard, Nudge, Words, check_words
+from .directions import Guard, Nudge, Say, Words, check_words
 from .errors import ConfigurationError, check_text, require
 from .providers.fields import TRANSCRIPT_FIELDS, removes
 from .providers.gemini.profiles import Profile
@@ -98,7 +100,22 @@ class Agent(Successor):
         object.__setattr__(self, "guards", tuple(self.guards))
         for guard in self.guards:
             _check_enforceable(guard, self)
+        nudges = (self.nudge.prompt, self.nudge.goodbye) if self.nudge else ()
+        for words in (self.greeting, *nudges, *(guard.instead for guard in self.guards)):
+            if isinstance(words, Say) and isinstance(words.audio, Path):
+                _check_is_sound(words.audio)
         team_of(self)
+
+
+@functools.lru_cache(256)  # A call makes changed copies of its agent, and must not fail on those.
+def _check_is_sound(path: Path) -> None:
+    from ..audio.errors import AudioFileError
+    from ..audio.file_reader import read_blocks
+
+    try:
+        next(read_blocks(path))
+    except AudioFileError as error:
+        raise ConfigurationError(str(error)) from None
 
 
 def _check_enforceable(guard: object, agent: Agent) -> None:

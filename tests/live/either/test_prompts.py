@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+import soundfile
 
 from antiphon.live import Agent, ConfigurationError, LiveError, Say, SessionClosed, Standby
 from antiphon.server import Call, Speech
@@ -262,8 +263,9 @@ async def test_the_models_reading_is_played_only_if_it_has_the_very_words(protoc
 
 @on_virtual_time
 async def test_a_greeting_that_cannot_be_said_is_reported_and_the_call_goes_on(protocol, tmp_path):
-    (notice := tmp_path / "notice.wav").write_text("not sound")
+    soundfile.write(notice := tmp_path / "notice.wav", [0.1, -0.1] * 1000, 8000)
     agent = Agent(greeting=Say(NOTICE, notice, interruptible=False))
+    notice.write_text("not sound any more")
     async with calling(protocol, agent, problems=["not_said"]) as line:
         assert (await line.ask("Hello?")).text == "Fine."
     assert "notice.wav" in line.of("problem")[0].message
