@@ -62,7 +62,7 @@ agent = Agent(
     tools=[book, to_billing, hang_up],
     greeting=Say(NOTICE, audio=Path(__file__).with_name("notice.ogg"), interruptible=False),
     guards=[no_cards],
-    nudge=Nudge(after=15, prompt="Ask whether they are still there.", goodbye="Say goodbye."),
+    nudge=Nudge(after=15, prompt='Ask: "Are you still there?"', goodbye="Say goodbye."),
 )
 
 

@@ -2,17 +2,22 @@
 
 import asyncio
 import re
+import runpy
 import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import soundfile
+import soxr
 
+from antiphon.audio import FileAudio
+from antiphon.live import LOCAL_MODEL, Endpoint, connect
 from antiphon.vad import TurnModels
 from support.command import ANTIPHON, EXAMPLES, antiphon, python, write_wav
 from support.host import sounding
@@ -22,7 +27,7 @@ from support.speech import silence, speech, speech_path
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]  # The first run downloads the models.
 
-# Synthesised once, by Piper's `en_US-ljspeech-medium`.
+# Synthesised once, by Piper's `en_US-ljspeech-medium`, and the receptionist's caller by `john`.
 SPEECH = Path(__file__).with_name("speech")
 
 
@@ -150,6 +155,24 @@ class TestWithOneServer:
         calls = [(call["name"], call["status"]) for turn in turns for call in turn["tool_calls"]]
         assert calls == [(name, "completed") for name in ("add_note", "read_notes", "delete_note")]
         assert "milk" in turns[1]["played_text"].lower()
+
+    async def test_the_receptionist_takes_a_call_by_voice(self, talk):
+        example, audio = runpy.run_path(str(EXAMPLES / "receptionist.py")), FileAudio()
+        agent, heard = replace(example["agent"], model=LOCAL_MODEL, nudge=None), asyncio.Queue()
+        async with connect(agent, Endpoint(talk[2]), audio=audio) as session:
+            session.on(lambda e: e.type == "turn_completed" and heard.put_nowait(e.turn))
+            for request in ("appointment.ogg", "bill.ogg", "goodbye.ogg"):
+                await heard.get()
+                samples, rate = soundfile.read(SPEECH / request, dtype="float32")
+                audio.speak(soxr.resample(samples, rate, 16_000))
+            await heard.get()
+        notice, booking, bill, goodbye = session.turns
+        assert notice.played_text == example["NOTICE"] and "tuesday" in words(booking.played_text)
+        assert bill.agent == "billing" and re.search("40|forty", bill.played_text)
+        calls = [call.name for turn in session.turns for call in turn.tool_calls]
+        assert calls == ["book", "to_billing", "hang_up"] and goodbye.played_text
+        note = await session.summarize(into=example["CallNote"])
+        assert "tuesday" in words(note.appointment)
 
     async def test_an_mcp_server_is_used_by_voice(self, talk, tmp_path):
         result = await antiphon(
