@@ -29,6 +29,7 @@ _OPEN_END = re.compile(
     rf"(?<![A-Za-z0-9])(?:{_GROUP}(?:[\s,./-]++{_GROUP})*|{_DIGIT}(?:[\s,-]++{_DIGIT})+"
     r"|[\w.+-]+@[\w.-]*)(?=[\s,…-]*$)"
 )
+_BETWEEN_WORDS = r"(?!(?<=[A-Za-z0-9])[A-Za-z0-9])"
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])\w")
 _SENTENCE_END = re.compile(r"(?<!\d)(?:[.!?؟।][\"'”’)]*(?=\s|$)|[。！？])")  # noqa: RUF001
 _ESCAPES = re.compile(r'(?:\\(?:["\\/nrt]|u[0-9a-fA-F]{4}))+')
@@ -73,7 +74,7 @@ class Texts:
         if "\\" in safe and (plain := _ESCAPES.sub(_unescaped, safe)) != safe:
             safe = again if (again := self._apply(plain)) != plain else safe
         for part in [part for part in self._parts if part in safe]:
-            pattern = rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9])"
+            pattern = _BETWEEN_WORDS + re.escape(part) + _BETWEEN_WORDS
             safe = self._parts[part].join(re.split(pattern, safe))
         return safe
 
@@ -133,13 +134,16 @@ class Texts:
                     _keep(self._parts, part, stand_in, MAX_PARTS)
 
 
-def finished_part(raw: str, safe: str) -> str:
-    """For a text that may yet go on: `safe`, short of any sentence that could be half a secret."""
+def finished_part(raw: str, safe: str, *, typed: bool = False) -> str:
+    """For a text that may yet go on: `safe`, short of any end that could be half a secret.
+
+    What is typed needs no full stop to be a whole sentence, but a number can go on in another turn.
+    """
     words = safe.rstrip()
     if words[-1:] != raw.rstrip()[-1:]:
         return safe  # it ends in a secret that was recognised
-    if words.endswith((".", "!", "?", "。")):
-        found = _OPEN_END.search(words[:-1], max(0, len(words) - REACH))
+    if (has_stop := words.endswith((".", "!", "?", "。"))) or typed:
+        found = _OPEN_END.search(words[:-1] if has_stop else words, max(0, len(words) - REACH))
         return words[: found.start()] + WITHHELD if found else safe
     end = max((found.end() for found in _SENTENCE_END.finditer(words)), default=0)
     return safe if end == len(words) else f"{words[:end]} {WITHHELD}".lstrip()

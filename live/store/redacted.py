@@ -48,8 +48,9 @@ class RedactedRows(Rows):
 
     def save_recent(self, recent: RecentTurn, *, settled: bool) -> None:
         turn, safe = recent.turn, recent.redacted(self._redaction)
-        if not (settled or recent.typed):
-            safe = replace(safe, user_text=finished_part(turn.user_text, safe.user_text))
+        if not settled:
+            said = finished_part(turn.user_text, safe.user_text, typed=recent.typed)
+            safe = replace(safe, user_text=said)
         if not settled and (turn.has_audio or was_cut(turn)):
             text = finished_part(turn.text, safe.text)
             if text != safe.text and not text.startswith(safe.played_text):

@@ -52,6 +52,12 @@ def test_a_text_that_breaks_off_loses_what_could_begin_a_secret(text, kept):
     assert hiding.text(f"Assistant: {text}\nUser: Stop.") == f"Assistant: {kept}\nUser: Stop."
 
 
+@pytest.mark.parametrize("gap", range(12))
+def test_half_a_secret_is_known_again_whatever_stands_before_it(gap):
+    hiding, text = redaction(), f"Here. {'a' * gap} {CARD[:9]} "
+    assert hiding.text(text, cut=True) == hiding.text(text) == text.replace(CARD[:9], "[withheld]")
+
+
 def test_neighbours_change_nothing_unless_they_complete_a_secret():
     for redact in (str.upper, no_cards, lambda text: "gone"):
         assert redaction(redact).text("Room 12.", before=CARD, after="Bye") == redact("Room 12.")

@@ -43,16 +43,26 @@ async def test_the_first_pieces_of_a_late_transcript_never_reach_the_disk(store,
     assert f"is {words[3]}".encode() not in store.path.read_bytes()
 
 
+async def test_the_first_half_of_a_typed_number_never_reaches_the_disk(store, tmp_path):
+    async with attached(store, redact=no_cards) as journal:
+        for id, text in enumerate([f"It is {CARD[:9]}", CARD[10:]], 1):
+            journal.handle(events.TextSent(text, at=0, turn_id=id))
+            journal.handle(said(id, text))
+            await journal.on_record()
+            assert files_with_digits(tmp_path) == []
+    assert [turn.user_text for turn in store.read("kitchen").turns] == ["It is [card]", "[card]"]
+
+
 @on_virtual_time
 async def test_an_unfinished_sentence_is_written_once_it_has_settled(store):
     async with attached(store, redact=no_cards, now=now) as journal:
-        journal.handle(events.TextSent("Room 1", at=0, turn_id=1))
-        for event in (said(1, "Room 1"), said(2, "Yes. Or room 2"), said(3, "For 3.")):
+        journal.handle(events.TextSent("A room", at=0, turn_id=1))
+        for event in (said(1, "A room"), said(2, "Yes. Or room 2"), said(3, "For 3.")):
             journal.handle(event)
         for seconds, expected in [
-            (0, ["Room 1", "Yes. [withheld]", "For [withheld]"]),
-            (40, ["Room 1", "Yes. Or room 2", "For [withheld]"]),
-            (90, ["Room 1", "Yes. Or room 2", "For 3."]),
+            (0, ["A room", "Yes. [withheld]", "For [withheld]"]),
+            (40, ["A room", "Yes. Or room 2", "For [withheld]"]),
+            (90, ["A room", "Yes. Or room 2", "For 3."]),
         ]:
             await asyncio.sleep(seconds)
             await journal.on_record()
