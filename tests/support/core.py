@@ -16,6 +16,7 @@ from antiphon.audio import Playback
 from antiphon.live import Agent, LinkError, Settings
 from antiphon.live.agent import detection_of
 from antiphon.live.core.conversation import Conversation
+from antiphon.live.core.guards import Objection
 from antiphon.live.core.inputs import Cause, Lost, Ready, ResultsIgnored
 from antiphon.live.core.plan import Plan
 from antiphon.live.core.ports import Due
@@ -33,6 +34,7 @@ BLOCK = 0.05
 def plan_for(agent, **facts):
     return Plan(
         agent=agent,
+        role=agent.name,
         settings=Settings(
             model=agent.model or "fake", instructions=agent.instructions, voice=agent.voice
         ),
@@ -292,6 +294,15 @@ class Bench:
 
     def take_the_turn(self, *, ending=False):
         self.cue(*self.detector.conclude(), *([Speech(bytes(512)), SpeechEnd(0.6)] * ending))
+
+    def judge(self, check):
+        """Give the verdict of its guards."""
+        against = (guard for guard in check.guards if not guard.check(check.text))
+        self.core.checked(check, next((Objection(guard, "refused it") for guard in against), None))
+
+    def judge_all(self):
+        while self.core.checks:
+            self.judge(self.core.checks[0])
 
     def drop(self, cause=Cause.DROPPED):
         stage = "active" if self.core.link.up else "setup"
