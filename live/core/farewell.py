@@ -64,7 +64,7 @@ class Farewell:
         end = self._end
         if end and not end.firm and self._floor.last_user_turn > end.last_turn:
             self._end = None
-            self._context.explain(_KEPT)
+            self._context.explain("the end of the call", _KEPT)
 
     def call_off(self) -> None:
         self._end = None

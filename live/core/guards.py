@@ -188,7 +188,7 @@ class Guards:
                 self._context.start_clean("a guard")
             self._outbox.give_up(turn, "blocked", None)
             self._outbox.flush()
-        self._context.explain(_TOLD[guard.on])
+        self._context.explain(f"a guard on the {guard.on}", _TOLD[guard.on])
         # What stands in for a stopped reply can be stopped in its turn, and so on without end.
         if guard.instead and not moved_on and not (self._stand_in and self._stand_in.turn is turn):
             self._stand_in = Direction(guard.instead, "interrupt", lapses=True)

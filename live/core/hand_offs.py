@@ -27,6 +27,7 @@ MOST_IN_A_ROW = 3
 """Hand-offs by tools, with no word from the user between them."""
 MOST_REFUSALS = 2
 
+_TOPIC = "who has the call"
 _SPEAK_FIRST = "Speak now. Deal with what the user has asked for, or else ask how you can help."
 _FAILED = "Passing the call on has failed, so you still have it. Say so, and help as best you can."
 
@@ -92,7 +93,7 @@ class HandOffs:
             self._report.emit(HandedOff(plan.agent.name, before.agent.name, at=self._report.now()))
         if transfer is None:
             if plan.role != before.role:  # the server refused the new agent only at its first turn
-                self._context.explain(_FAILED)
+                self._context.explain(_TOPIC, _FAILED)
         elif not (self._plans.change_waits or self._context.fresh_start_due):
             self._finish(transfer, before)
 
@@ -122,10 +123,10 @@ class HandOffs:
             name = transfer.plan.agent.name or "the new agent"
             transfer.error = LiveError(f"The server refused {name}. {self._context.last_refusal}")
             self._report.problem("hand_off_failed", str(transfer.error))
-            self._context.explain(_FAILED)
+            self._context.explain(_TOPIC, _FAILED)
             self._have_speak(_SPEAK_FIRST, turn)
             return
-        self._context.explain(_introduction(plan, before, turn))
+        self._context.explain(_TOPIC, _introduction(plan, before, turn))
         greeting = None if plan.role in self._greeted else plan.agent.greeting
         self._greeted = [*self._greeted[-MOST_IN_A_ROW * 100 :], plan.role]
         self._have_speak(greeting or _SPEAK_FIRST, turn)

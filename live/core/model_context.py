@@ -242,9 +242,9 @@ class ModelContext:
         self._pending.add(line, key)
         self._meter.grow(estimate_tokens(line.text))
 
-    def explain(self, text: str) -> None:
-        """How things stand. It is for the model's next reply, on whichever connection that is."""
-        self.tell(note(text), OffRecord())
+    def explain(self, topic: str, text: str) -> None:
+        """How things now stand. It is for the model's next reply, on whichever connection."""
+        self.tell(note(text), OffRecord(topic))
 
     def doubt(self, lines: list[Line], before_turn: int) -> None:
         """Nothing shows that the model has these, and later input may depend on them."""

@@ -5,7 +5,7 @@ model answers a later turn, and what is in doubt when the link drops is sent aga
 """
 
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ..errors import ConfigurationError
 from .link import Link
@@ -17,8 +17,10 @@ MAX_NOTES = 1000
 Piece: TypeAlias = Sequence[Line] | Plan
 
 
-class OffRecord:
+class OffRecord(NamedTuple):
     """The key of a line that is in no history, so that a seed does not stand for it."""
+
+    topic: str
 
 
 class PendingContext:

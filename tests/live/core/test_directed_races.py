@@ -203,6 +203,16 @@ def test_the_old_agent_learns_of_a_hand_off_that_was_refused_at_its_first_turn()
     reconnect(bench)
     assert [event.agent for event in bench.of("handed_off")] == ["billing", None]
     assert "Passing the call on has failed" in known(bench.wire)
+    assert "You are billing" not in known(bench.wire)
+
+
+def test_an_agent_is_not_given_the_introduction_that_was_meant_for_another():
+    bench = Bench()
+    for agent in (BILLING, replace(MANUAL, name="sales")):
+        hand_off(bench, agent)
+        bench.connect()
+        bench.feed(Ended(1, "declined"))
+    assert "You are sales" in known(bench.wire) and "You are billing" not in known(bench.wire)
 
 
 def test_the_model_learns_that_a_guard_stopped_its_reply_though_the_link_drops():
