@@ -149,7 +149,9 @@ class Conversation:
             calls,
             completion,
         )
-        self._guards = Guards(report, plans, playout, turns, context, outbox, floor, prompter)
+        self._guards = guards = Guards(
+            report, plans, playout, turns, context, outbox, floor, prompter
+        )
         self._hand_offs = hand_offs = HandOffs(
             report, plans, link, turns, results, context, outbox, floor, prompter
         )
@@ -206,7 +208,7 @@ class Conversation:
             plans, link, playout, turns, context, compactor, outbox, floor, completion, continuity
         )
         self._standby = StandbyWatch(
-            report, plans, link, compactor, floor, calls, microphone, completion, continuity
+            report, plans, link, compactor, floor, calls, microphone, completion, guards, continuity
         )
 
     @property
@@ -481,6 +483,7 @@ class Conversation:
     def begin_closing(self) -> None:
         if self.phases.phase.can_transition_to(Phase.DISCONNECTING):
             self.phases.move(Phase.DISCONNECTING)
+        self._guards.stop_waiting()
         self._continuity.closing()
         self._calls.begin_closing()
         self._floor.fall_silent("closing")

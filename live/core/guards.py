@@ -29,6 +29,7 @@ TRANSCRIPT_WAIT, UNPROMPTED_WAIT = 5.0, 1.5
 """Seconds that a reply waits for the user's words: if they spoke, and if they only may have."""
 
 _UNTRANSCRIBED = "could not check it, since a transcript was missing"
+_CUT_SHORT = "gave no verdict before the turn was ended"
 _TOLD = {
     "reply": "A guard stopped your reply, so the user did not hear its end. Do not repeat that.",
     "user": "The user said something that a guard has kept from you.",
@@ -110,6 +111,13 @@ class Guards:
             else:
                 screening.let_pass(check.text)
 
+    def stop_waiting(self) -> None:
+        """The open turns are to be ended, and their words would go into the history unchecked."""
+        for turn in self._turns.open:
+            if check := self._checks.pop((turn, "user"), None):
+                turn.overtake()
+                self._stop(turn, Objection(check.guards[0], _CUT_SHORT), check.text)
+
     def clear(self) -> None:
         self._checks, self._words = {}, {}
 
@@ -184,7 +192,8 @@ class Guards:
         self._floor.stop_for_guard(turn)
         self._turns.amend(turn)
         if guard.on == "user":
-            if not self._outbox.is_untouched(turn):  # a fresh connection has never heard them
+            # Speech that waits to be sent again may be in the checkpoint all the same.
+            if turn.utterances or not self._outbox.is_untouched(turn):
                 self._context.start_clean("a guard")
             self._outbox.give_up(turn, "blocked", None)
             self._outbox.flush()

@@ -16,6 +16,7 @@ from .compaction import Compactor
 from .completion import Completion
 from .continuity import Continuity
 from .floor import Floor
+from .guards import Guards
 from .link import Link
 from .microphone import Microphone
 from .plan import Plans
@@ -35,6 +36,7 @@ class StandbyWatch:
     _calls: Calls
     _microphone: Microphone
     _completion: Completion
+    _guards: Guards
     _continuity: Continuity
 
     def __post_init__(self) -> None:
@@ -86,5 +88,6 @@ class StandbyWatch:
         if not self._link.standing_by:
             self._floor.fall_silent(cause)
             self._continuity.suspend(reason)
+            self._guards.stop_waiting()
             self._microphone.discard()
             self._completion.complete_all(f"suspended: {reason}")

@@ -8,6 +8,7 @@ from antiphon.live import Agent, Guard, Say
 from antiphon.live.core.audio_stream import CATCHING_UP
 from antiphon.live.core.inputs import (
     Cause,
+    Checkpoint,
     Ended,
     FunctionCall,
     Generated,
@@ -15,6 +16,7 @@ from antiphon.live.core.inputs import (
     ReplyText,
     SpeechBegan,
     SpeechOver,
+    UserText,
 )
 from antiphon.live.core.prompter import Direction
 from support.core import MANUAL, Bench, plan_for
@@ -31,6 +33,12 @@ def guarded(agent, on):
 
 def answer(reply, text="Fine."):
     return ReplyText(text, reply), ReplyAudio(hum(0.5), reply), Generated(reply), Ended(reply)
+
+
+def speak(bench):
+    bench.core.press()
+    bench.core.pass_on(SPEECH)
+    bench.core.release()
 
 
 def direct(bench, words, moment="when_idle"):
@@ -173,6 +181,33 @@ def test_a_result_in_words_goes_with_a_typed_turn_that_was_being_checked():
     assert prompts(bench.wire) == ["Hello."] and "<c>" in known(bench.wire)
 
 
+def test_a_typed_turn_that_is_suspended_before_its_verdict_never_reaches_the_model():
+    bench = Bench(replace(MANUAL, guards=[Guard(lambda text: False, "user", "Decline.")]))
+    bench.core.send_text("The secret.")
+    bench.core.suspend()
+    assert bench.core.link.suspended
+    direct(bench, "Tea is ready.")
+    bench.connect()
+    assert "secret" not in known(bench.wire)
+
+
+def test_words_that_have_no_verdict_when_the_session_closes_are_on_record_as_blocked():
+    bench = Bench(guarded(MANUAL, "user"))
+    bench.core.send_text("The secret.")
+    bench.close()
+    assert bench.turns[0].outcome == "blocked" and bench.of("guard_tripped")
+
+
+def test_speech_that_is_blocked_during_an_outage_does_not_come_back_with_a_checkpoint():
+    bench = Bench(guarded(MANUAL, "user"))
+    speak(bench)
+    bench.feed(UserText("The secret.", 1, whole=True), Checkpoint("token"))
+    bench.drop()
+    bench.judge_all()
+    bench.connect()
+    assert bench.wire.opening.token is None
+
+
 # Notes that are in no history.
 
 
@@ -269,9 +304,7 @@ def test_a_late_result_names_its_question_though_a_guard_stopped_the_reply():
 
 def test_a_seed_marks_speech_with_no_transcript_though_a_guard_stopped_the_reply():
     bench = Bench(guarded(MANUAL, "reply"))
-    bench.core.press()
-    bench.core.pass_on(SPEECH)
-    bench.core.release()
+    speak(bench)
     bench.feed(*answer(1, "The secret is out."))
     bench.judge_all()
     reconnect(bench)
