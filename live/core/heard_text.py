@@ -51,11 +51,20 @@ class HeardText:
     def text(self) -> str:
         return self._before_cut + self._text
 
+    @property
+    def end(self) -> int:
+        return self._start + self._samples
+
     def take_back(self, characters: int, samples: int, *, whole: bool) -> None:
         """The end of the text, and of the audio, will never be played."""
         self._text = self._text[: len(self._text) - characters]
         self._length, self._samples = spoken_length(self._text), self._samples - samples
         self._marks, self.whole = [(0, 0)], whole
+
+    def close_gap(self, end: int, samples: int) -> None:
+        """So many samples before this position will never be played."""
+        if self._start >= end:
+            self._start -= samples
 
     def end_audio(self, *, whole: bool) -> None:
         self.whole = whole

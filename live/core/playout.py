@@ -184,7 +184,11 @@ class Playout:
     def drop_held(self, turn: int) -> None:
         if (screening := self.screenings.get(turn)) and screening.holds_back:
             characters, samples = len(screening.unshown), len(screening.sound) // 2
-            self._heard[turn].take_back(characters, samples, whole=screening.is_between_stretches)
+            heard = self._heard[turn]
+            for other in self._heard.values():
+                if other is not heard:
+                    other.close_gap(heard.end, samples)
+            heard.take_back(characters, samples, whole=screening.is_between_stretches)
             screening.drop()
             self.reply_over(played=False)
 
