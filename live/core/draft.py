@@ -148,7 +148,7 @@ class Draft:
         self.shown = self.user_text
 
     def run_under(self, plan: Plan) -> None:
-        if plan.role != self.plan.role and self.is_open_to(plan):
+        if plan.role != self.plan.role and not (self.text or self.audio_bytes):
             self.pass_to(plan)
         elif not self.answered:
             self.plan = plan

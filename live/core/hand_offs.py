@@ -94,7 +94,7 @@ class HandOffs:
         if transfer is None:
             if plan.role != before.role:  # the server refused the new agent only at its first turn
                 self._context.explain(_TOPIC, _FAILED)
-        elif not (self._plans.change_waits or self._context.fresh_start_due):
+        elif self._plans.newest.role == plan.role and not self._context.fresh_start_due:
             self._finish(transfer, before)
 
     def _begin(self, transfer: Transfer) -> Transfer:

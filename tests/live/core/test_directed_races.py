@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import pytest
-
 from antiphon.live import Agent, Guard, Say
 from antiphon.live.core.audio_stream import CATCHING_UP
 from antiphon.live.core.inputs import (
@@ -12,6 +10,7 @@ from antiphon.live.core.inputs import (
     Ended,
     FunctionCall,
     Generated,
+    Ready,
     ReplyAudio,
     ReplyText,
     SpeechBegan,
@@ -292,6 +291,16 @@ def test_a_reply_that_passes_after_a_reconnection_is_told_to_the_model():
     assert known(bench.wire).count("At noon.") == 1
 
 
+def test_a_reply_that_was_queued_behind_a_stopped_one_is_heard_and_completes():
+    bench = Bench(guarded(MANUAL, "reply"), typing_interrupts=False)
+    bench.core.send_text("Tell me.")
+    bench.core.send_text("When?")
+    bench.feed(*answer(1, "The secret is out."), *answer(2, "At noon."))
+    bench.judge_all()
+    bench.wait(1)
+    assert [turn.played_text for turn in bench.turns] == ["", "At noon."]
+
+
 def test_a_late_result_names_its_question_though_a_guard_stopped_the_reply():
     bench = Bench(guarded(MANUAL, "reply"))
     start_a_background_call(bench, "Find my order.")
@@ -399,3 +408,31 @@ def test_a_new_agents_greeting_goes_ahead_of_a_prompt_that_was_waiting():
     bench.connect()
     (first,) = prompts(bench.wire)
     assert "Say hello." in first
+
+
+def test_a_turn_names_the_agent_that_spoke_of_its_result_though_it_was_typed_over():
+    bench = Bench(MANUAL, typing_interrupts=False)
+    start_a_background_call(bench)
+    bench.feed(Generated(1), Ended(1))
+    notice = direct(bench, Say("A notice.", interruptible=False), "when_silent")
+    reconnect(bench)
+    hand_off(bench)
+    bench.tools.run("c")
+    bench.core.send_text("Well?")
+    bench.core.voiced(notice, hum(0.5))
+    bench.wait(2)
+    bench.connect()
+    for reply, *_ in bench.wire.of("prompt"):
+        bench.feed(*answer(reply))
+    bench.wait(5)
+    assert [turn.agent for turn in bench.turns if turn.text == "Fine."] == ["billing"] * 2
+
+
+def test_a_hand_off_is_completed_though_an_update_comes_while_it_connects():
+    bench = Bench()
+    transfer = hand_off(bench)
+    bench.dial()
+    direct(bench, Say("A notice.", interruptible=False), "when_silent")
+    bench.core.change(plan_for(replace(BILLING, instructions="Be brief.")))
+    bench.feed(Ready())
+    assert transfer.done and not transfer.error
