@@ -108,7 +108,7 @@ class Shuffle:
         self.user_stops()
         core.wake()
         for _ in range(40):
-            self.summary_comes()
+            self.jobs_finish()
             while core.attempt and not core.link.up:
                 self.link_comes_up()
             for id in [*self.tools.open]:
@@ -182,6 +182,9 @@ class Shuffle:
             history = job.transcript.replace("<history>", "").replace("</history>", "")
             self.core.summarized(job, Summary("", "So far:", history))
 
+    def jobs_finish(self):
+        self.summary_comes()
+
     # The server.
 
     def server_reads(self):
@@ -213,8 +216,11 @@ class Shuffle:
 
     def model_speaks(self):
         if reply := self._next_reply():
-            sound = [inputs.ReplyAudio(self.voice, reply)] if self.random.random() < 0.7 else []
-            self.bench.feed(inputs.ReplyText("Word. ", reply), *sound)
+            self.bench.feed(*self.sentence(reply))
+
+    def sentence(self, reply):
+        sound = [inputs.ReplyAudio(self.voice, reply)] if self.random.random() < 0.7 else []
+        return inputs.ReplyText("Word. ", reply), *sound
 
     def model_calls(self):
         if reply := self._next_reply():

@@ -13,6 +13,7 @@ from random import Random
 import pytest
 
 from support.core import check_every_duck_and_pause_ends
+from support.directed_shuffle import FORBIDDEN, FORBIDDEN_SOUND, Directed
 from support.peer import check_phases_and_turns
 from support.shuffle import Listening, Shuffle
 
@@ -78,16 +79,62 @@ def check_the_model_knows_everything(shuffle):
     ours = {id for id, *_ in shuffle.calls}
     calls = (call for turn in bench.turns for call in turn.tool_calls if call.id in ours)
     results = [call.result for call in calls if call.status == "completed"]
-    lacking = [
-        text for text in (*shuffle.typed.values(), *shuffle.notes, *results) if text not in known
-    ]
-    assert lacking == []
+    # A guard that has had no time for its verdict blocks even what it would have passed.
+    unchecked = {e.text for e in bench.of("guard_tripped") if "no verdict" in e.reason}
+    given = *shuffle.typed.values(), *shuffle.notes, *results
+    assert [text for text in given if (text in known) == (text in unchecked)] == []
     assert all(turns[id].user_text == text for id, text in shuffle.typed.items())
 
 
-@pytest.mark.parametrize(
+def check_each_direction_is_settled_once(shuffle):
+    bench = shuffle.bench
+    for direction, text in shuffle.directions.items():
+        turns = [turn for turn in bench.turns if text in (turn.prompt, turn.text)]
+        assert not any(text in turn.user_text for turn in bench.turns)
+        if direction in shuffle.withdrawn or direction.error:
+            assert len(turns) <= 1
+        else:
+            assert direction.is_over and len(turns) <= 1, text
+            assert turns or direction.is_protected, text  # which can be cut before it has a sound
+        for wire in bench.wires:
+            assert sum(text in sent for *_, sent in wire.of("prompt")) <= 1
+        if turns and direction.is_protected:
+            cuts = (event for event in bench.of("interrupted") if event.turn_id == turns[0].id)
+            assert {event.cause for event in cuts} <= {"application"}
+
+
+def check_each_hand_off_is_settled(shuffle):
+    assert all(transfer.done for transfer in shuffle.transfers)
+    agent = shuffle.agent.name
+    for event in shuffle.bench.of("handed_off"):
+        assert event.previous == agent
+        agent = event.agent
+    assert agent == shuffle.core.plans.current.agent.name
+    for turn in shuffle.bench.turns:
+        assert set(re.findall(r"By (\w+)", turn.text)) <= {turn.agent}
+
+
+def check_nothing_unpassed_is_let_out(shuffle):
+    bench, guards = shuffle.bench, shuffle.core.plans.current.guards
+    if guards["reply"]:
+        shown = Counter(
+            event.turn_id for event in bench.of("model_transcript") if "By" in event.text
+        )
+        assert set(shown) <= shuffle.passed
+        assert not any(FORBIDDEN in event.text for event in bench.of("model_transcript"))
+        assert not any(FORBIDDEN_SOUND[:64] in event.pcm for event in bench.of("model_audio"))
+        assert not any(FORBIDDEN in turn.text for turn in bench.turns)
+    if guards["user"]:
+        for wire in bench.wires:
+            assert f"<typed {FORBIDDEN}" not in "".join(wire.context)
+
+
+IN_BATCHES = pytest.mark.parametrize(
     "batch", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, BATCHES))]
 )
+
+
+@IN_BATCHES
 @pytest.mark.parametrize("actors", [Shuffle, Listening])
 def test_the_core_keeps_its_promises_in_any_order_of_input(actors, batch):
     happened = Counter()
@@ -120,3 +167,34 @@ def test_the_core_keeps_its_promises_in_any_order_of_input(actors, batch):
         *["playback_paused", "playback_restored"] * (actors is Listening),
     ]
     assert [kind for kind in [*rare, "turn_amended", "tool_finished"] if not happened[kind]] == []
+
+
+@IN_BATCHES
+def test_prompts_hand_offs_and_guards_keep_their_promises_in_any_order(batch):
+    happened = Counter()
+    for seed in range(batch, ORDERS, BATCHES):
+        shuffle = Directed(Random(seed))
+        try:
+            direct_in_any_order(shuffle)
+        except Exception as error:
+            error.add_note(f"Seed {seed}: {', '.join(shuffle.trace)}")
+            raise
+        happened.update(event.type for event in shuffle.bench.events)
+    rare = ["handed_off", "guard_tripped", "interrupted", "reconnected", "suspended"]
+    assert [kind for kind in rare if not happened[kind]] == []
+
+
+def direct_in_any_order(shuffle):
+    for _ in range(MOVES):
+        shuffle.step()
+    shuffle.come_to_rest()
+    shuffle.user_types()  # what was waiting for input goes now
+    shuffle.come_to_rest()
+    assert shuffle.core.phases.phase == "Active" and not shuffle.core.checks
+    check_each_direction_is_settled_once(shuffle)
+    check_each_hand_off_is_settled(shuffle)
+    check_nothing_unpassed_is_let_out(shuffle)
+    check_the_model_knows_everything(shuffle)
+    shuffle.bench.close()
+    check_the_events_add_up(shuffle.bench)
+    check_each_call_runs_and_ends_once(shuffle.bench)
