@@ -11,9 +11,10 @@ from ..tools.definition import AnyTool, GoogleSearch, Toolset, as_tool
 from ..tools.outcome import Successor
 from ..vad.settings import ClientDetection, ManualDetection, ServerDetection
 from .core.plan import Detection
-from .directions import Guard, Nudge, Say, Words, check_words
+from .core.ports import OUTPUT_RATE
+from .directions import LONGEST_SAY, Guard, Nudge, Say, Words, check_words
 from .errors import ConfigurationError, check_text, require
-from .providers.fields import TRANSCRIPT_FIELDS, removes
+from .providers.fields import TRANSCRIPT_FIELDS, adds_service_tools, removes
 from .providers.gemini.profiles import Profile
 from .team import team_of
 from .values import Compaction, Prices, Recovery, Standby
@@ -110,10 +111,10 @@ class Agent(Successor):
 @functools.lru_cache(256)  # A call makes changed copies of its agent, and must not fail on those.
 def _check_is_sound(path: Path) -> None:
     from ..audio.errors import AudioFileError
-    from ..audio.file_reader import read_blocks
+    from ..audio.file_reader import read_whole
 
     try:
-        next(read_blocks(path))
+        read_whole(path, OUTPUT_RATE, LONGEST_SAY)
     except AudioFileError as error:
         raise ConfigurationError(str(error)) from None
 
@@ -126,6 +127,10 @@ def _check_enforceable(guard: object, agent: Agent) -> None:
     require(
         not (guard.on == "user" and searches),
         f"{cannot}: the service runs GoogleSearch before the user's words can be checked.",
+    )
+    require(
+        not (guard.on == "user" and adds_service_tools(agent.setup)),
+        f"{cannot}: `setup` adds a tool that the service runs before the words can be checked.",
     )
     require(
         not any(removes(agent.setup, path) for path in TRANSCRIPT_FIELDS[guard.on]),

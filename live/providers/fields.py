@@ -17,6 +17,17 @@ def removes(overrides: Mapping[str, Any], path: Sequence[str]) -> bool:
     return removes(cast(Mapping[str, Any], value), path[1:]) if inside else value is None
 
 
+def adds_service_tools(overrides: Mapping[str, Any]) -> bool:
+    """Any but functions, which are the only tools that either service leaves to its client."""
+    return not all(map(_is_function, overrides.get("tools") or ()))
+
+
+def _is_function(tool: object) -> bool:
+    fields = cast(Mapping[str, Any], tool) if isinstance(tool, Mapping) else {}
+    declares = set(fields) in ({"functionDeclarations"}, {"function_declarations"})
+    return declares or fields.get("type") == "function"
+
+
 def encode(message: Mapping[str, Any]) -> bytes:
     """Not with orjson, which refuses a lone surrogate or a very large integer."""
     return json.dumps(message, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")

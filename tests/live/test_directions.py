@@ -36,6 +36,20 @@ def test_a_recording_that_cannot_be_played_is_refused(tmp_path, place, content, 
     assert "notice.wav" in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("sound", "cause"), [([0.0] * 8000, "only silence"), ([0.1, -0.1] * 150_500, "longer than 300")]
+)
+def test_a_recording_is_read_to_its_end_before_the_call(tmp_path, sound, cause):
+    soundfile.write(notice := tmp_path / "notice.wav", sound, 1000)
+    with pytest.raises(ConfigurationError, match=cause):
+        Agent(greeting=Say("Hello.", notice))
+
+
+@pytest.mark.parametrize("tool", [{"functionDeclarations": []}, {"type": "function", "name": "f"}])
+def test_functions_in_setup_leave_a_guard_enforceable(tool):
+    assert Agent(guards=[Guard(polite, on="user")], setup={"tools": [tool]}).guards
+
+
 def test_an_agent_can_still_be_changed_when_its_recording_has_gone(tmp_path):
     soundfile.write(notice := tmp_path / "notice.wav", [0.1, -0.1] * 1000, 8000)
     agent = Agent(greeting=Say("Hello.", notice))
@@ -78,6 +92,8 @@ def test_a_bad_argument_is_named(make, cause):
     ("side", "options", "cause"),
     [
         ("user", {"tools": [GoogleSearch()]}, "GoogleSearch"),
+        ("user", {"setup": {"tools": [{"googleSearch": {}}]}}, "the service runs"),
+        ("user", {"setup": {"tools": [{"type": "mcp", "server_label": "a"}]}}, "the service runs"),
         ("user", {"setup": {"inputAudioTranscription": None}}, "transcript"),
         ("user", {"setup": {"audio": {"input": {"transcription": None}}}}, "transcript"),
         ("user", {"setup": {"audio": {"input": None}}}, "transcript"),
