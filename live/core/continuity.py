@@ -94,7 +94,8 @@ class Continuity:
             for turn in self._turns.open
             if not turn.closed or turn.has_open_calls or self._results.holds(turn)
         )
-        self._checkpoints.take(checkpoint, next(unfinished, self._turns.next_id))
+        first = min([next(unfinished, self._turns.next_id), *self._context.unconfirmed_recitals])
+        self._checkpoints.take(checkpoint, first)
 
     def save_checkpoint(self) -> None:
         if self._checkpoints.are_saved:

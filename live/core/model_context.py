@@ -78,6 +78,8 @@ class ModelContext:
             first, lines = SEED, self._seed(known)
         else:
             lines = [] if first is None else self._told_from(first, known)
+            if first is not None:
+                self._pending.retold_from(first)
         checkpoints.opening(first if lines else None)
         self._told_short = {
             turn: self._turns.record(turn, once_played=True).played_text
@@ -107,6 +109,10 @@ class ModelContext:
     @property
     def is_in_step(self) -> bool:
         return not self._pending
+
+    @property
+    def unconfirmed_recitals(self) -> list[int]:
+        return self._pending.recited
 
     def connected(self, *, resumed: bool) -> None:
         self._meter.connected(resumed=resumed)

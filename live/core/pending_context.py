@@ -23,6 +23,12 @@ class OffRecord(NamedTuple):
     topic: str
 
 
+class Recited(NamedTuple):
+    """The key of the application's exact words, whose turn completes without the server."""
+
+    turn: int
+
+
 class PendingContext:
     def __init__(self, link: Link) -> None:
         self.overflowed = False
@@ -36,6 +42,11 @@ class PendingContext:
 
     def __bool__(self) -> bool:
         return bool(self._waiting or self._in_doubt or self.overflowed)
+
+    @property
+    def recited(self) -> list[int]:
+        """The turns of exact words that the model may lack."""
+        return [key.turn for key in (*self._waiting, *self._in_doubt) if type(key) is Recited]
 
     def check_room(self) -> None:
         if len(self._waiting) >= MAX_NOTES:
@@ -85,6 +96,11 @@ class PendingContext:
         left = {key: self._waiting.pop(key) for key in [*self._waiting] if type(key) is OffRecord}
         self._sent(before_turn)
         self._waiting, self.fresh, self.overflowed = left, bool(left), False
+
+    def retold_from(self, first_turn: int) -> None:
+        for turn in self.recited:
+            if turn >= first_turn:
+                self._drop(Recited(turn))
 
     def taken_in(self, turn_id: int) -> None:
         self._in_doubt = {key: sent for key, sent in self._in_doubt.items() if sent[1] > turn_id}

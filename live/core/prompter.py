@@ -17,7 +17,7 @@ from .floor import Floor
 from .link import Link
 from .model_context import ModelContext
 from .outbox import Prompt
-from .pending_context import PendingContext
+from .pending_context import PendingContext, Recited
 from .plan import Plans
 from .playout import Playout
 from .ports import Line
@@ -179,7 +179,7 @@ class Prompter:
         self._waiting.remove(direction)
         turn.recite(say.text, direction.sound or b"", self._report.now())
         playout.recite(turn.id, say.text, direction.sound or b"")
-        self._context.tell(Line("model", say.text, playing=True))
+        self._context.tell(Line("model", say.text, playing=True), Recited(turn.id))
         self._saying = direction
         self._follow_say(direction)
 
@@ -195,6 +195,8 @@ class Prompter:
     def _fail(self, direction: Direction, error: Exception) -> None:
         if direction in self._waiting:
             direction.error = error
+            if direction.turn:
+                direction.turn.judge("unanswered", "its words could not be said")
             self.withdraw(direction)
             if not direction.is_awaited:
                 self._report.failure("not_said", "The application's words were not said", error)

@@ -269,6 +269,7 @@ async def test_a_greeting_that_cannot_be_said_is_reported_and_the_call_goes_on(p
     async with calling(protocol, agent, problems=["not_said"]) as line:
         assert (await line.ask("Hello?")).text == "Fine."
     assert "notice.wav" in line.of("problem")[0].message
+    assert line.turns[0].reason == "its words could not be said"
 
 
 @on_virtual_time
