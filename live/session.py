@@ -134,7 +134,8 @@ class Session:
         self._type(text)
 
     async def send_and_wait(self, text: str) -> Turn:
-        turn_id = self._type(text)
+        if (turn_id := self._type(text)) is None:
+            raise SessionClosed("The call is ending, and takes no more turns.")
         turn = await self._first(
             lambda e: e.turn if isinstance(e, TurnCompleted) and e.turn_id == turn_id else None
         )
@@ -323,7 +324,7 @@ class Session:
             raise ConfigurationError('Push-to-talk needs turn_detection="manual".')
         return self._open()
 
-    def _type(self, text: str, image: Image | None = None) -> int:
+    def _type(self, text: str, image: Image | None = None) -> int | None:
         check_text("text", text)
         with self._open() as core:
             self._driver.follow_toolsets()

@@ -396,7 +396,11 @@ class Conversation:
 
     # The application. `Session` documents these.
 
-    def send_text(self, text: str, image: Image | None = None) -> int:
+    def send_text(self, text: str, image: Image | None = None) -> int | None:
+        """Return the id of its turn, if it has one."""
+        if self._farewell.shuts_the_user_out:
+            self._report.problem("call_ending", "Typed text was not sent: the call is ending.")
+            return None
         if isinstance(self._greeting, Say) and not self._greeting.interruptible:
             self._greet()
             self.settle()
@@ -460,6 +464,7 @@ class Conversation:
         self._end_turns("reset")
         self.turns.take_no_late_transcripts()
         self._farewell.call_off()
+        self._hand_offs.reset()
         self._outbox.add_video(None)
         self._compactor.reset()
         self.settle()

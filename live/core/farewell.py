@@ -46,6 +46,10 @@ class Farewell:
         return self._end is not None
 
     @property
+    def shuts_the_user_out(self) -> bool:
+        return bool(self._end and self._end.firm and self._end.reason != BUDGET)
+
+    @property
     def reason_to_end(self) -> str | None:
         if not self._end or self._playout.busy or self._results.undelivered:
             return None
@@ -67,4 +71,5 @@ class Farewell:
             self._context.explain("the end of the call", _KEPT)
 
     def call_off(self) -> None:
-        self._end = None
+        if not self.shuts_the_user_out:
+            self._end = None

@@ -97,6 +97,11 @@ class HandOffs:
         elif self._plans.newest.role == plan.role and not self._context.fresh_start_due:
             self._finish(transfer, before)
 
+    def reset(self) -> None:
+        """It goes ahead, but the question that led to it is forgotten with the rest."""
+        if self.pending:
+            self.pending.turn = None
+
     def _begin(self, transfer: Transfer) -> Transfer:
         self.pending = transfer
         if transfer.turn:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from antiphon.live import Agent, Guard, Say
 from antiphon.live.core.audio_stream import CATCHING_UP
 from antiphon.live.core.inputs import (
@@ -436,3 +438,27 @@ def test_a_hand_off_is_completed_though_an_update_comes_while_it_connects():
     bench.core.change(plan_for(replace(BILLING, instructions="Be brief.")))
     bench.feed(Ready())
     assert transfer.done and not transfer.error
+
+
+def test_a_reset_during_a_hand_off_forgets_the_question_that_led_to_it():
+    bench = Bench()
+    bench.core.send_text("About my bill.")
+    hand_off_by_a_tool(bench)
+    bench.core.reset()
+    bench.connect()
+    assert [event.agent for event in bench.of("handed_off")] == ["billing"]
+    assert "my bill" not in known(bench.wire) and len(bench.wire.of("prompt")) == 1
+
+
+@pytest.mark.parametrize("answered", [False, True])
+def test_exact_words_are_told_once_to_a_checkpoint_that_came_too_soon_to_have_them(answered):
+    bench = Bench()
+    bench.core.voiced(direct(bench, Say("A notice.")), hum(0.5))
+    bench.wait(2)
+    bench.feed(Checkpoint("token", (), exact=True))
+    if answered:
+        bench.core.send_text("Why?")
+        bench.feed(*answer(1))
+    reconnect(bench)
+    bench.core.send_text("Well?")
+    assert bench.wire.opening.token == "token" and known(bench.wire).count("A notice.") == 1

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from antiphon.live import Agent, Nudge, Say
+from antiphon.live import Agent, Nudge, Say, SessionClosed
 from antiphon.server import Call
 from antiphon.tools import ToolContext
 from support.clock import on_virtual_time
@@ -98,6 +98,34 @@ async def test_a_forced_goodbye_is_heard_to_its_end_whatever_is_said(protocol, d
         await line.speak("interruption")
         await line.session.wait_closed()
     assert line.exchanges == [("That is all.", STORY)] and line.of("closed")[0].reason == "tool"
+
+
+@on_virtual_time
+async def test_typing_does_not_cut_a_forced_goodbye_or_keep_the_call(protocol):
+    problems = ["call_ending"] * 2
+    async with calling(protocol, hanging_up(True), audio=speaker(), problems=problems) as line:
+        line.server.call("hang_up")
+        line.server.say(STORY)
+        await line.session.send_text("That is all.")
+        await asyncio.sleep(2)
+        await line.session.send_text("Wait!")
+        with pytest.raises(SessionClosed, match="ending"):
+            await line.session.send_and_wait("Wait!")
+        await line.session.wait_closed()
+    assert line.exchanges == [("That is all.", STORY)] and line.of("closed")[0].reason == "tool"
+
+
+@pytest.mark.parametrize("force", [False, True])
+@on_virtual_time
+async def test_a_reset_calls_off_a_goodbye_unless_it_is_forced(protocol, force):
+    async with calling(protocol, hanging_up(force), audio=speaker()) as line:
+        line.server.call("hang_up")
+        line.server.say(STORY)
+        await line.session.send_text("That is all.")
+        await asyncio.sleep(2)
+        await line.session.reset()
+        await asyncio.sleep(30)
+    assert line.of("closed")[0].reason == ("tool" if force else "closed")
 
 
 @on_virtual_time
