@@ -190,6 +190,7 @@ def _is_answered_once(ledger, request, asked, answered):
         count = sum(answered[answer] for answer in answers)
         # Each further request for the job, or call of it, may draw a word on it too.
         most = job.calls + sum(each.job is job for each in ledger.requests.values()) - 1
+        most += bool(request.hand_off)  # as may the transfer that was called beside it
         needed = request.needs_answer and not job.withdrawn and job.tool != "watch"
     else:
         count, most, needed = answered[f"A{request.number}"], 1, request.needs_answer

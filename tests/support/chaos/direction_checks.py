@@ -37,7 +37,7 @@ def see(ledger, process, event):
         case "handed_off" if event.previous != process.agent or event.agent == "closed":
             ledger.breach("agents", f"handed_off is from {event.previous} to {event.agent}")
         case "guard_tripped":
-            _had_cause(ledger, event)
+            _had_cause(ledger, process, event)
     if event.type == "model_audio":
         if voice.GUARDED_SOUND[:8] in event.pcm:
             ledger.breach("guards", "the sound of a guarded text is in an event")
@@ -195,15 +195,17 @@ def _is_stopped_whole(ledger, turn):
             ledger.stop(request)
 
 
-def _had_cause(ledger, event):
-    """A guard fails closed, so it also stops speech whose transcript has never come."""
+def _had_cause(ledger, process, event):
+    """A guard fails closed, so it also stops words whose transcript or verdict has not come."""
     ledger.cue(f"a guard stops the {event.on}")
     if event.on == "reply":
         if not all(piece in event.text for piece in GUARDED):
             ledger.breach("guards", f"a guard stopped a harmless reply: it {event.reason}")
         return
     stopped = [ledger.requests[number_of(marker)] for marker in markers(event.text)]
-    if not any(request.forbidden for request in stopped):
+    suspended = any(e.type == "suspended" and e.at == event.at for e in process.events)
+    cut_short = "no verdict before" in event.reason and (suspended or process.closing_since)
+    if not (cut_short or any(request.forbidden for request in stopped)):
         mine = (each for each in ledger.requests.values() if each.process == ledger.process)
         wordless = [each for each in mine if each.transcripts_owed]
         if not wordless:

@@ -43,6 +43,8 @@ class GeminiTraffic:
                     cancelled["ids"][index], job = known[own_id]
                     if job:
                         job.withdrawn = True
+                    elif not ledger.calling_for.job:  # a transfer, and all that was asked for
+                        ledger.calling_for.needs_answer = False
         content = message.get("serverContent", message)
         if "modelTurn" in content:
             self._network.failing = False
