@@ -215,9 +215,11 @@ class Outbox:
         self._stream.answered(turn)
 
     def take_back_answer(self, turn: Draft) -> None:
-        """Its input goes out again on the next connection, but for speech in the stream."""
+        """Its input goes out again on the next connection. Of streamed speech, the words do."""
         for entry in self._by_turn.get(turn, ()):
             entry.answered = False
+        if turn.user_text and not (turn.blocked or turn in self.to_resend):
+            self.add_prompt(turn, Prompt(turn.user_text, ahead=True))
 
     def forget(self, turn: Draft) -> list[Line]:
         """Return the results in words that went with it, unless the model evidently has them."""

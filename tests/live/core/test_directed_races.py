@@ -462,3 +462,16 @@ def test_exact_words_are_told_once_to_a_checkpoint_that_came_too_soon_to_have_th
     reconnect(bench)
     bench.core.send_text("Well?")
     assert bench.wire.opening.token == "token" and known(bench.wire).count("A notice.") == 1
+
+
+def test_streamed_speech_is_asked_again_if_a_guard_still_held_all_of_its_lost_reply():
+    bench = Bench(guarded(SERVER, "reply"))
+    bench.core.pass_on(SPEECH)
+    bench.feed(SpeechBegan(), SpeechOver(), UserText("When?", None, True))
+    bench.feed(ReplyText("At", 1), ReplyAudio(hum(0.5), 1))
+    reconnect(bench)
+    assert known(bench.wire).count("When?") == 1
+    bench.feed(*answer(1, "At noon."))
+    bench.judge_all()
+    bench.wait(2)
+    assert [(turn.user_text, turn.played_text) for turn in bench.turns] == [("When?", "At noon.")]

@@ -43,7 +43,7 @@ class GeminiTraffic:
                     cancelled["ids"][index], job = known[own_id]
                     if job:
                         job.withdrawn = True
-                    elif not ledger.calling_for.job:  # a transfer, and all that was asked for
+                    else:  # a transfer, and with it the reply that it was part of
                         ledger.calling_for.needs_answer = False
         content = message.get("serverContent", message)
         if "modelTurn" in content:
