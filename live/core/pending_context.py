@@ -93,7 +93,8 @@ class PendingContext:
 
     def seeded(self, before_turn: int) -> None:
         """A fresh connection has been told it all, but may yet be given up for the old one."""
-        left = {key: self._waiting.pop(key) for key in [*self._waiting] if type(key) is OffRecord}
+        off_record: list[Hashable] = [key for key in self._waiting if type(key) is OffRecord]
+        left = {key: self._waiting.pop(key) for key in off_record}
         self._sent(before_turn)
         self._waiting, self.fresh, self.overflowed = left, bool(left), False
 

@@ -23,7 +23,7 @@ def adds_service_tools(overrides: Mapping[str, Any]) -> bool:
 
 
 def _is_function(tool: object) -> bool:
-    fields = cast(Mapping[str, Any], tool) if isinstance(tool, Mapping) else {}
+    fields = cast(Mapping[str, Any], tool if isinstance(tool, Mapping) else {})
     declares = set(fields) in ({"functionDeclarations"}, {"function_declarations"})
     return declares or fields.get("type") == "function"
 
