@@ -157,7 +157,7 @@ class Session:
             scheduling in ("when_idle", "interrupt"),
             f'scheduling must be "when_idle" or "interrupt", not {scheduling!r}.',
         )
-        if (call := self._driver.dispatcher.caller) and not call.background:
+        if self._in_a_blocking_tool:
             with self._open() as core:
                 core.direct(Direction(text, scheduling))
             return Turn(prompt=text, outcome="unanswered", reason="it waits for the tool to return")
@@ -170,8 +170,7 @@ class Session:
             audio: A recording of them: a file, or 24 kHz mono PCM16.
             interruptible: If false, speech over them is kept, and answered afterwards.
         """
-        call = self._driver.dispatcher.caller
-        moment = "when_silent" if call and not call.background else "when_idle"
+        moment = "when_silent" if self._in_a_blocking_tool else "when_idle"
         return await self._direct(
             Direction(Say(text, audio, interruptible), moment, is_awaited=True)
         )
@@ -180,7 +179,7 @@ class Session:
         """Return once the other agent has the call; or in a blocking tool, at once."""
         call = self._open().dispatcher.caller
         transfer = self._driver.hand_off(agent, call)
-        if call is None or call.background:
+        if not self._in_a_blocking_tool:
             await self._until(lambda: transfer.done)
             if transfer.error:
                 raise transfer.error
@@ -323,6 +322,12 @@ class Session:
         if not isinstance(self._core.plans.current.detection, ManualDetection):
             raise ConfigurationError('Push-to-talk needs turn_detection="manual".')
         return self._open()
+
+    @property
+    def _in_a_blocking_tool(self) -> bool:
+        """Whether the model waits for whoever is calling."""
+        call, plan = self._driver.dispatcher.caller, self._core.plans.current
+        return call is not None and (not call.background or plan.waits_for_all_calls)
 
     def _type(self, text: str, image: Image | None = None) -> int | None:
         check_text("text", text)

@@ -90,6 +90,8 @@ class Plan:
     """The model may choose not to answer speech."""
     replies_on_request: bool = False
     """It does not react to a result until it is asked to."""
+    waits_for_all_calls: bool = False
+    """It has no background calls, so to the model those block as well."""
     ends_when_played: bool = True
     """The server holds a reply's end back for as long as its audio takes."""
     transcribes_late: bool = False

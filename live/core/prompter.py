@@ -141,7 +141,8 @@ class Prompter:
             return None
         first = {direction.moment: direction for direction in reversed(self._waiting)}
         urgent, silent = first.get("interrupt"), first.get("when_silent")
-        waits = self._calls.blocking or handing_off
+        may_block = self._plans.current.waits_for_all_calls and self._calls.open
+        waits = self._calls.blocking or handing_off or (may_block and not self._completion.is_idle)
         if urgent and not waits:
             return urgent
         if silent:

@@ -87,6 +87,7 @@ class Gemini:
             context_tokens=profile.context_tokens,
             compresses_at=setup.compression_trigger,
             speaks=setup.speaks,
+            waits_for_all_calls="background" not in profile.tool_modes,
             typing_interrupts=profile.typed_turn_interrupts,
             may_decline=setup.proactive_audio or profile.proactive_audio == "always",
             transcribes_late=profile.whole_transcripts,

@@ -14,6 +14,7 @@ from support.speech import reply_pcm
 
 NOTICE = "This call is recorded, and may be used for training."
 SOUND = reply_pcm(6)
+ONLY_BLOCKS = "gemini-3.1-flash-live-preview"
 
 
 def played(line, turn):
@@ -156,6 +157,35 @@ async def test_a_tool_and_a_handler_can_prompt_and_say(protocol):
     ]
     assert [turn.played_text for turn in heard] == ["One moment.", "Fine."]
     assert not line.of("interrupted") and line.turns[0].tool_calls[0].duration > 1.4
+
+
+@pytest.mark.parametrize("act", ["prompt", "say", "hand_off"])
+@on_virtual_time
+async def test_a_background_tool_can_direct_a_model_that_waits_for_it(act):
+    given = {"prompt": ["Offer tea."], "say": ["Wait.", SOUND], "hand_off": [Agent(name="b")]}
+
+    @tool(background=True)
+    async def look_up(context: ToolContext) -> str:
+        """Look it up."""
+        await getattr(context.session, act)(*given[act])
+        return "Found."
+
+    async with calling("gemini", Agent(model=ONLY_BLOCKS, tools=[look_up])) as line:
+        line.server.call("look_up")
+        turn = await line.ask("Look it up.")
+        await line.settle()
+    assert turn.tool_calls[0].result == "Found." and len(line.turns) == 2
+
+
+@on_virtual_time
+async def test_an_urgent_prompt_spares_a_background_call_that_the_model_waits_for():
+    hotel = Hotel(5, background=True)
+    async with calling("gemini", Agent(model=ONLY_BLOCKS, tools=[hotel.tool])) as line:
+        line.server.call("book")
+        await line.session.send_text("Book.")
+        await line.until("tool_started")
+        assert (await line.session.prompt("Offer tea.", "interrupt")).text == "Fine."
+    assert [event.call.status for event in line.of("tool_finished")] == ["completed"]
 
 
 @on_virtual_time
