@@ -571,7 +571,8 @@ class Conversation:
         if self.link.dozing and self._completion.has_work:
             self.link.wake()
         self._changes.make_if_due()
-        busy = self._floor.speaking or self._replies.live or self._calls.blocking
+        about_to_ask = self._floor.protected and self._outbox.unanswered
+        busy = self._floor.speaking or self._replies.live or self._calls.blocking or about_to_ask
         if self.link.takes_input and not (busy or self.playout.hold or self._hand_offs.in_mid_turn):
             self._outbox.use_lull()
             self._recovery.leave_if_quiet()

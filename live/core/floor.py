@@ -247,7 +247,8 @@ class Floor:
     def _paused_turn(self) -> Draft | None:
         """The turn that new speech continues: one whose reply nobody has heard or acted on."""
         turn = self._turns.newest
-        if turn is None or not turn.utterances:
+        # A new connection hears a turn afresh, and would lose a first half that is not kept.
+        if turn is None or not (turn.utterances and self._outbox.keeps_speech(turn)):
             return None
         if (
             turn.calls

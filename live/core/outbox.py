@@ -114,6 +114,9 @@ class Outbox:
         """Whether none of it has."""
         return any(not (entry.begun or entry.sent) for entry in self._by_turn.get(turn, ()))
 
+    def keeps_speech(self, turn: Draft) -> bool:
+        return turn in self._stream.unanswered or self._speech_of(turn) is not None
+
     def holds(self, turn: Draft) -> bool:
         return self.is_waiting(turn) or (not self._link.up and turn in self._stream.unanswered)
 

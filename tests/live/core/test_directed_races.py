@@ -475,3 +475,28 @@ def test_streamed_speech_is_asked_again_if_a_guard_still_held_all_of_its_lost_re
     bench.judge_all()
     bench.wait(2)
     assert [(turn.user_text, turn.played_text) for turn in bench.turns] == [("When?", "At noon.")]
+
+
+def test_a_result_does_not_cut_off_the_question_that_waited_behind_protected_words():
+    bench = Bench()
+    start_a_background_call(bench)
+    bench.feed(*answer(1))
+    reconnect(bench)
+    bench.wait(2)
+    bench.core.voiced(direct(bench, Say("A notice.", interruptible=False)), hum(1))
+    bench.core.send_text("Why?")
+    bench.tools.run("c")
+    bench.wait(2)
+    assert [text for *_, text in bench.wire.of("prompt")] == ["Why?"]
+    assert "<c>" in known(bench.wire)
+
+
+def test_words_from_before_a_held_reply_survive_a_drop_in_the_speech_after_it():
+    bench = Bench(guarded(SERVER, "reply"))
+    bench.core.pass_on(SPEECH)
+    bench.feed(SpeechBegan(), SpeechOver(), UserText("A table", None, True))
+    bench.feed(ReplyText("For", 1), ReplyAudio(hum(0.5), 1))
+    bench.core.pass_on(SPEECH)
+    bench.feed(SpeechBegan())
+    reconnect(bench)
+    assert known(bench.wire).count("A table") == 1
