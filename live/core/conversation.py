@@ -217,8 +217,8 @@ class Conversation:
 
     @property
     def quiet(self) -> bool:
-        handing_off = self._hand_offs.pending and not self.link.suspended
-        return self._completion.quiet and not (self._prompter.busy or handing_off)
+        directing = self._prompter.busy or self._hand_offs.pending
+        return self._completion.quiet and (self.link.suspended or not directing)
 
     @property
     def language(self) -> str | None:

@@ -130,6 +130,8 @@ class Prompter:
                 self._link.wake()  # for the server to say
             if direction.moment == "interrupt" and direction.turn:
                 self._line_up_behind(direction)
+        elif self._link.suspended and not all(each.lapses for each in self._waiting):
+            self._link.wake()  # what it waits for may need a connection
 
     def _next(self, handing_off: bool) -> Direction | None:
         """In order, but those that do not wait for idleness go ahead of those that do."""

@@ -500,3 +500,14 @@ def test_words_from_before_a_held_reply_survive_a_drop_in_the_speech_after_it():
     bench.feed(SpeechBegan())
     reconnect(bench)
     assert known(bench.wire).count("A table") == 1
+
+
+def test_a_prompt_that_waits_for_a_hand_off_wakes_a_session_that_is_then_suspended():
+    bench = Bench()
+    hand_off(bench)
+    prompt = direct(bench, "Offer tea.")
+    bench.core.suspend()
+    bench.connect()
+    bench.feed(*answer(1))
+    bench.wait(1)
+    assert prompt.turn and "Offer tea." in known(bench.wire)
