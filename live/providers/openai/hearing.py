@@ -69,7 +69,10 @@ class Hearing:
 
     def retold(self, turns: Mapping[str, int]) -> None:
         """Sound from an earlier connection, by item. Its words are no part of a new turn."""
-        self._items |= {item: _Utterance(turn) for item, turn in turns.items()}
+        for item, turn in turns.items():
+            if words := self._kept.words_before(turn):
+                self._items[f"before {item}"] = _Utterance(turn, text=words, final=True)
+            self._items[item] = _Utterance(turn)
 
     def commit_refused(self) -> None:
         if self._commits:
@@ -116,7 +119,7 @@ class Hearing:
         if whole:
             has_gap = any(part.failed for part in parts)
             if turn is not None and not has_gap:
-                self._kept.forget(turn)
+                self._kept.transcribed(turn, text)
             yield inputs.UserText(text, turn, whole=True, has_gap=has_gap)
         elif not text.startswith(before):
             yield inputs.UserText(text, turn, whole=True, provisional=True)

@@ -34,15 +34,25 @@ class Untranscribed:
 
     def __init__(self) -> None:
         self._sound: dict[int, bytes] = {}
+        self._words: dict[int, str] = {}
 
     def keep(self, turn: int, pcm: bytes, *, goes_on: bool) -> None:
         earlier = self._sound.pop(turn, b"")
+        if not goes_on:
+            self._words.pop(turn, None)
         self._sound[turn] = (earlier + pcm if goes_on else pcm)[-LONGEST_KEPT:]
         if len(self._sound) > LATE_TRANSCRIPTS:
             del self._sound[next(iter(self._sound))]
 
-    def forget(self, turn: int) -> None:
+    def transcribed(self, turn: int, words: str) -> None:
         self._sound.pop(turn, None)
+        self._words[turn] = words
+        if len(self._words) > LATE_TRANSCRIPTS:
+            del self._words[next(iter(self._words))]
+
+    def words_before(self, turn: int) -> str:
+        """Of a turn that went on after it had been transcribed: they are not in its sound."""
+        return self._words.get(turn, "")
 
     def at_24_khz(self, turn: int) -> bytes | None:
         if not (pcm := self._sound.get(turn)):

@@ -187,6 +187,21 @@ def test_speech_with_only_some_of_its_words_is_seeded_as_sound_too(on_a_new_conn
     assert reseeded(call) == [SOUND, "Call Ada", "Calling."]
 
 
+def test_the_words_of_a_seeded_second_half_join_those_of_the_first():
+    call = heard_without_words(MANUAL)
+    call.begins()
+    call.transcribes("speech", "Call Ada")
+    call.speak()
+    call.ends("cancelled")
+    call.commits("more")
+    call.answers("Calling.")
+    call.wait(2)
+    call.drop()
+    call.connect()
+    call.transcribes(call.sent("item.create")[0]["item"]["id"], "at home.")
+    assert [turn.user_text for turn in call.core.turns.completed] == ["Call Ada at home."]
+
+
 def test_words_that_arrive_as_the_connection_closes_are_seeded():
     call = heard_without_words(MANUAL)
     call.answers("Hello.")
