@@ -121,9 +121,10 @@ class ModelContext:
         self._checkpoints.disconnected()
         self._pending.disconnected()
 
-    def answered(self, turn_id: int) -> None:
+    def answered(self, turn_id: int, *, asked: bool) -> None:
         """The model has evidently taken in all that it was told before this turn."""
-        self._pending.taken_in(turn_id)
+        if asked:  # or its reply may have crossed a note
+            self._pending.taken_in(turn_id)
         self._checkpoints.answered()
         self._plans.answered(turn_id)
 

@@ -66,7 +66,7 @@ class Receipts:
             retries.input_sent()
         retries.answered()
         self._microphone.voice_answered()
-        self._context.answered(turn.id)
+        self._context.answered(turn.id, asked=for_the_user or turn.timing.sent is not None)
         self._outbox.answered(turn)
         self._calls.model_went_on(turn, for_the_user=for_the_user)
 

@@ -18,6 +18,7 @@ from antiphon.live.core.inputs import (
     Ready,
     ReplyAudio,
     ReplyText,
+    Unasked,
     UpdateRefused,
     UserText,
 )
@@ -215,3 +216,15 @@ def test_a_pin_that_has_not_changed_needs_no_room_and_is_not_trimmed_again():
     assert [event.code for event in bench.of("problem")] == ["context_trimmed"]
     with pytest.raises(ConfigurationError, match="Too many notes"):
         bench.core.add_context("other", "key")
+
+
+def test_a_note_that_an_unasked_reply_may_have_crossed_is_told_again():
+    bench = Bench()
+    bench.feed(Checkpoint("token"))
+    bench.core.add_context("The shop is shut.", None)
+    bench.feed(Unasked(), FunctionCall("c", "blocking", {}, 1))
+    assert bench.of("tool_requested") and "is shut" in str(bench.wire.of("tell"))
+    bench.drop()
+    bench.connect()
+    bench.core.send_text("Is it open?")
+    assert bench.wire.opening.token == "token" and "is shut" in str(bench.wire.of("tell"))
