@@ -15,6 +15,7 @@ from antiphon.vad import ENGLISH, ClientDetection, TurnModels, Words
 from antiphon.vad.cues import SpeechEnd, SpeechStart
 from antiphon.vad.questions import HaveTheyFinished, WhatWasThat
 from antiphon.vad.shared_judge import judge_for
+from antiphon.vad.utterance import SURE
 from support.command import antiphon, python, write_wav
 from support.listening import Call
 from support.room import echo_of, noise, place
@@ -78,11 +79,13 @@ def test_real_commands_are_seldom_passed_over(judge, test_data):
 
 
 def test_a_finished_sentence_is_told_from_one_that_trails_off(judge):
-    whole, trailing = (
+    asked, stated, trailing = (
         judge.answer(HaveTheyFinished(pcm(speech(name), silence(0.2)), ENGLISH))
-        for name in ("question", "unfinished")
+        for name in ("question", "interruption", "unfinished")
     )
-    assert whole.finished > 0.9 and trailing.dangling and not whole.dangling
+    # The model is 8-bit, and its score for this question moves by some hundredths with the CPU.
+    assert asked.finished > SURE and stated.finished > 0.95
+    assert trailing.dangling and not (asked.dangling or stated.dangling)
 
 
 def test_a_pause_after_um_does_not_end_the_turn(judge):
