@@ -205,7 +205,7 @@ async def test_the_demos_wav_holds_the_conversation_that_it_printed(tmp_path):
     call, rate = soundfile.read(tmp_path / "antiphon-demo/conversation.wav", dtype="int16")
     sounding_at = np.flatnonzero(call)
     stretches = np.split(sounding_at, np.flatnonzero(np.diff(sounding_at) > rate // 4) + 1)
-    async with local_model(small=True) as model:
+    async with local_model() as model:
         clips = [np.pad(call[at[0] : at[-1]], rate // 2) for at in stretches]
         heard = [await model.transcribe(clip.tobytes()) for clip in clips]
     for word in ("miles", "lighthouse", "france", "paris"):

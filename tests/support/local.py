@@ -17,12 +17,10 @@ import soxr
 from antiphon.server.local import LocalModel, synthesize
 from antiphon.server.model import Call, Speech
 
-SMALL_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-
-def local_model(*, small=False):
-    """The default models. `small` has a quick chat model, for tests that ignore what it says."""
-    return LocalModel(SMALL_CHAT_MODEL if small else None)
+def local_model():
+    """The default models."""
+    return LocalModel()
 
 
 def to_16khz(pcm):
