@@ -7,11 +7,12 @@ import inspect
 import math
 import os
 from collections.abc import Awaitable, Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from .errors import ConfigurationError, check_text, require
+from .value_class import value_class
 
 LONGEST_SAY = 300
 """Seconds."""
@@ -20,7 +21,7 @@ Sound: TypeAlias = str | os.PathLike[str] | bytes
 Side: TypeAlias = Literal["reply", "user"]
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Say:
     """Exactly these words."""
 
@@ -39,7 +40,7 @@ Words: TypeAlias = str | Say
 """A prompt, which the model puts into words of its own, or the very words."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Guard:
     """A check that text must pass before the user hears it, or before the model acts on it."""
 
@@ -62,7 +63,7 @@ class Guard:
         object.__setattr__(self, "name", name if name and name != "<lambda>" else "guard")
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Nudge:
     """What to do each time that the user has been silent for `after` seconds."""
 

@@ -1,10 +1,11 @@
 """What a session tells the application."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, Literal, TypeAlias
 
 from ..tools.call import ToolCall
 from .phases import Phase
+from .value_class import value_class
 from .values import Settings, Tokens, Turn, Usage, Window
 
 RestoreReason: TypeAlias = Literal["noise", "backchannel"]
@@ -13,7 +14,7 @@ InterruptCause: TypeAlias = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Event:
     type: ClassVar[str]
     at: float
@@ -21,36 +22,36 @@ class Event:
     turn_id: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class PhaseChanged(Event):
     type = "phase_changed"
     phase: Phase
     previous: Phase
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class SpeechStarted(Event):
     type = "speech_started"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class SpeechEnded(Event):
     type = "speech_ended"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class PlaybackDucked(Event):
     type = "playback_ducked"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class PlaybackPaused(Event):
     """The reply is silent while a sound is judged. In a raw session, hold what is queued."""
 
     type = "playback_paused"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class PlaybackRestored(Event):
     """A duck or a pause is over, and no reply was cut."""
 
@@ -59,7 +60,7 @@ class PlaybackRestored(Event):
     """What the sound was. None if there was no verdict, or it was speech with no reply to stop."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Interrupted(Event):
     """A reply was cut. In a raw session, drop whatever of it is still queued."""
 
@@ -68,13 +69,13 @@ class Interrupted(Event):
     """None only in a recording from before causes were kept."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class UserTranscript(Event):
     type = "user_transcript"
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class TextSent(Event):
     """A typed turn."""
 
@@ -82,13 +83,13 @@ class TextSent(Event):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ModelTranscript(Event):
     type = "model_transcript"
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class TranscriptWithdrawn(Event):
     """Forget this turn's transcript so far, of one side. Any pieces that follow replace it."""
 
@@ -96,7 +97,7 @@ class TranscriptWithdrawn(Event):
     role: Literal["user", "model"]
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ModelAudio(Event):
     """24 kHz mono PCM16, as it arrives."""
 
@@ -104,13 +105,13 @@ class ModelAudio(Event):
     pcm: bytes = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class TurnCompleted(Event):
     type = "turn_completed"
     turn: Turn
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class TurnAmended(Event):
     """A transcript, a count of tokens or the end of a call came after its turn had completed."""
 
@@ -118,31 +119,31 @@ class TurnAmended(Event):
     turn: Turn
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class TurnStored(Event):
     type = "turn_stored"
     turn: Turn
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ToolRequested(Event):
     type = "tool_requested"
     call: ToolCall
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ToolStarted(Event):
     type = "tool_started"
     call: ToolCall
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ToolFinished(Event):
     type = "tool_finished"
     call: ToolCall
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ToolAmended(Event):
     """A call that was cancelled or timed out ran to its end anyway."""
 
@@ -150,20 +151,20 @@ class ToolAmended(Event):
     call: ToolCall
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Reconnecting(Event):
     type = "reconnecting"
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Reconnected(Event):
     type = "reconnected"
     resumed: bool
     """True if the service took the handle; false if the connection was seeded from our turns."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class FailedOver(Event):
     """Another endpoint has taken the conversation."""
 
@@ -175,7 +176,7 @@ class FailedOver(Event):
     model: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class HandedOff(Event):
     """Another agent has the call."""
 
@@ -184,7 +185,7 @@ class HandedOff(Event):
     previous: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class GuardTripped(Event):
     type = "guard_tripped"
     guard: str
@@ -196,42 +197,42 @@ class GuardTripped(Event):
     exception: BaseException | None = field(default=None, repr=False, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Stalled(Event):
     type = "stalled"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Idle(Event):
     type = "idle"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Suspended(Event):
     type = "suspended"
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class HandleUpdated(Event):
     type = "handle_updated"
     handle: str | None = field(repr=False)
     settings: Settings = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class UsageUpdated(Event):
     type = "usage_updated"
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class CompactionStarted(Event):
     type = "compaction_started"
     conversation_tokens: int
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class CompactionCompleted(Event):
     type = "compaction_completed"
     success: bool
@@ -239,13 +240,13 @@ class CompactionCompleted(Event):
     tokens_used: Tokens
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class WindowOpened(Event):
     type = "window_opened"
     window: Window
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class ContextPinned(Event):
     """A key's value changed. Empty text unpins it."""
 
@@ -254,7 +255,7 @@ class ContextPinned(Event):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Problem(Event):
     """Something went wrong, and the session goes on."""
 
@@ -265,7 +266,7 @@ class Problem(Event):
     """What the application's own code raised. `message` has only its type."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Closed(Event):
     type = "closed"
     reason: str

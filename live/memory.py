@@ -1,24 +1,25 @@
 """What a store gives a session to start from, and what it needs of one beyond its events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Protocol
 
 from ..tools.call import ToolCall
+from .value_class import value_class
 from .values import Note, Turn, Usage, Window
 
 MAX_TURNS = 1000
 """How many turns a session keeps in memory. A store keeps them all."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class SavedHandle:
     handle: str = field(repr=False)
     origin: str
     """A digest of the endpoint and the setup that it came from, and may go back to."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Memory:
     """Where a session starts from."""
 

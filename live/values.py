@@ -1,23 +1,24 @@
 """The values that an application is given, and those in which it states its policies.
 
 All are immutable, and the same whichever provider serves the conversation. Everything else in
-`live/` may import this file, which imports none of it but the errors.
+`live/` may import this file, which imports none of it but the errors and `value_class`.
 """
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
 
 from ..tools.call import ToolCall
 from .errors import require
+from .value_class import value_class
 
 Outcome: TypeAlias = Literal["answered", "unanswered", "empty", "rejected", "incomplete", "blocked"]
 
 _OUR_TAGS = re.compile(r"<\s*/?\s*(checkpoint_title|overview|history)\s*>", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Tokens:
     """Tokens billed. The modalities ("text", "audio", ...) need not add up to the counts."""
 
@@ -50,7 +51,7 @@ def _sum(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
     return {key: count for key, count in sums.items() if count}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Prices:
     """The price of a million tokens, in any currency. Thoughts cost what text output does."""
 
@@ -81,7 +82,7 @@ class Prices:
         ) / 1e6
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Usage(Tokens):
     """The whole session's tokens, and beside them the state of the context."""
 
@@ -101,7 +102,7 @@ class Usage(Tokens):
         return self.context_tokens / self.context_window if self.context_window else 0.0
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Source:
     """A page that a search drew on."""
 
@@ -109,7 +110,7 @@ class Source:
     url: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Settings:
     """What the agent was when a turn ran."""
 
@@ -120,7 +121,7 @@ class Settings:
     tools: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Timing:
     """The moments that make up a reply's delay, on the clock of the events' `at`."""
 
@@ -138,7 +139,7 @@ class Timing:
         return self.first_audio_played - self.speech_ended
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Turn:
     """One exchange as the user lives it: what they said, any tool rounds, and the reply."""
 
@@ -169,7 +170,7 @@ class Turn:
     settings: Settings = Settings()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Window:
     """A stretch of conversation that the model holds at once. Compaction and reset open one."""
 
@@ -183,7 +184,7 @@ class Window:
     reset: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Note:
     """Something that the model was told between turns: by `add_context`, or a late result."""
 
@@ -194,7 +195,7 @@ class Note:
     """For a result: the turn that made the call, whose own record tells it too."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Summary:
     title: str
     overview: str
@@ -220,7 +221,7 @@ def untagged(text: str) -> str:
     return _OUR_TAGS.sub(" ", text).strip()
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(frozen=True)
 class Compaction:
     """When to replace old turns with a summary. The thresholds are shares of the window."""
 
@@ -246,7 +247,7 @@ class Compaction:
         )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Recovery:
     """The budget for one outage. It is spent when either `attempts` or `seconds` is."""
 
@@ -265,7 +266,7 @@ class Recovery:
         require(self.failover_after > 0, "Recovery's failover_after must be positive.")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value_class(frozen=True, kw_only=True)
 class Standby:
     """What to do when nothing has happened for `after` seconds."""
 

@@ -14,11 +14,11 @@ No one service needs all of these inputs, or all of their fields.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal, TypeAlias
 
 from ..errors import LinkError
+from ..value_class import value_class
 from ..values import Source, Tokens
 
 ReplyId: TypeAlias = int
@@ -53,32 +53,32 @@ class Cause(Enum):
 # The connection.
 
 
-@dataclass(slots=True)
+@value_class()
 class Ready:
     """The server has accepted the plan."""
 
 
-@dataclass(slots=True)
+@value_class()
 class Leaving:
     """The connection will not last. Leave it at the first quiet moment, and at `by` in any case."""
 
     by: float
 
 
-@dataclass(slots=True)
+@value_class()
 class Lost:
     error: LinkError
     cause: Cause
 
 
-@dataclass(slots=True)
+@value_class()
 class Failing:
     """The service keeps failing replies by its own fault, so another endpoint would do better."""
 
     reason: str
 
 
-@dataclass(slots=True)
+@value_class()
 class Checkpoint:
     """A point from which another connection can resume the conversation."""
 
@@ -90,7 +90,7 @@ class Checkpoint:
     """The server has said what it includes, so it does lack the unconfirmed."""
 
 
-@dataclass(slots=True)
+@value_class()
 class UpdateRefused:
     """The server has turned down a new plan, and left the connection open."""
 
@@ -99,14 +99,14 @@ class UpdateRefused:
     reason: str
 
 
-@dataclass(slots=True)
+@value_class()
 class Limited:
     """The service's word on a rate limit."""
 
     notice: str
 
 
-@dataclass(slots=True)
+@value_class()
 class Trouble:
     """A fault that the conversation survives. It becomes a `problem` event."""
 
@@ -117,18 +117,18 @@ class Trouble:
 # The user, as the server hears them.
 
 
-@dataclass(slots=True)
+@value_class()
 class SpeechBegan:
     pass
 
 
-@dataclass(slots=True)
+@value_class()
 class SpeechOver:
     offset: float | None = None
     """Seconds into the audio sent on this connection."""
 
 
-@dataclass(slots=True)
+@value_class()
 class UserText:
     text: str
     turn: int | None = None
@@ -144,19 +144,19 @@ class UserText:
 # A reply.
 
 
-@dataclass(slots=True)
+@value_class()
 class Unasked:
     """The model has begun to speak unprompted. If the core wants that, it calls `Wire.expect`."""
 
 
-@dataclass(slots=True)
+@value_class()
 class ReplyAudio:
     pcm: bytes
     """24 kHz mono PCM16, in whole samples."""
     reply: ReplyId = NO_REPLY
 
 
-@dataclass(slots=True)
+@value_class()
 class ReplyText:
     text: str
     reply: ReplyId = NO_REPLY
@@ -164,7 +164,7 @@ class ReplyText:
     """Written beside the audio. It stands for the reply's words only if no transcript comes."""
 
 
-@dataclass(slots=True)
+@value_class()
 class FunctionCall:
     """Whole, and once on a connection."""
 
@@ -174,13 +174,13 @@ class FunctionCall:
     reply: ReplyId = NO_REPLY
 
 
-@dataclass(slots=True)
+@value_class()
 class Sources:
     sources: tuple[Source, ...]
     reply: ReplyId = NO_REPLY
 
 
-@dataclass(slots=True)
+@value_class()
 class Billed:
     tokens: Tokens
     reply: ReplyId = NO_REPLY
@@ -188,28 +188,28 @@ class Billed:
     """It counts the context once, even if the reply made calls."""
 
 
-@dataclass(slots=True)
+@value_class()
 class Working:
     """The reply has nothing to show yet, but has not stalled."""
 
     reply: ReplyId
 
 
-@dataclass(slots=True)
+@value_class()
 class Hesitating:
     """The model takes the user to have more to say, so this reply may never come."""
 
     reply: ReplyId = NO_REPLY
 
 
-@dataclass(slots=True)
+@value_class()
 class Generated:
     """All of the reply has arrived."""
 
     reply: ReplyId = NO_REPLY
 
 
-@dataclass(slots=True)
+@value_class()
 class CutOff:
     """The server has stopped the reply. This may come after `Ended`."""
 
@@ -218,7 +218,7 @@ class CutOff:
     """What came under this id was the end of something earlier. The true reply is yet to come."""
 
 
-@dataclass(slots=True)
+@value_class()
 class Ended:
     reply: ReplyId
     how: Literal["done", "continues", "declined", "rejected", "incomplete"] = "done"
@@ -229,13 +229,13 @@ class Ended:
 # Calls.
 
 
-@dataclass(slots=True)
+@value_class()
 class CallsCancelled:
     ids: tuple[str, ...]
     """The server's."""
 
 
-@dataclass(slots=True)
+@value_class()
 class ResultsIgnored:
     """The connection will take no result for these calls of an earlier one."""
 

@@ -7,7 +7,6 @@ kept.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
 import orjson
@@ -32,6 +31,7 @@ from ...core.inputs import (
     UserText,
 )
 from ...errors import LiveError
+from ...value_class import value_class
 from ...values import Source, Tokens
 
 DAMAGED_AUDIO = Trouble("damaged_audio", "A piece of the reply's audio was unreadable.")
@@ -41,19 +41,19 @@ class UnreadableFrame(LiveError):
     """A frame that is not a JSON object."""
 
 
-@dataclass(slots=True)
+@value_class()
 class TurnComplete:
     more_to_come: bool = False
     reason: str | None = None
     tokens: Tokens | None = None
 
 
-@dataclass(slots=True)
+@value_class()
 class GoAway:
     seconds_left: float
 
 
-@dataclass(slots=True)
+@value_class()
 class Resumption:
     handle: str | None
     """None: the conversation cannot be resumed from where it stands now."""
