@@ -123,7 +123,7 @@ class Guards:
 
     def _follow_words(self, turn: Draft) -> None:
         guards, now = self._plans.current.guards["user"], self._report.now()
-        if not guards or turn.blocked:
+        if not guards or turn.words_are_blocked:
             self._words.pop(turn, None)
             return
         words = self._words.get(turn)
@@ -182,7 +182,7 @@ class Guards:
         if turn.blocked and guard.on == "reply":
             return
         what = USER_BLOCKED if guard.on == "user" else "the reply"
-        moved_on = turn.overtaken
+        moved_on = turn.overtaken or turn.blocked
         report.emit(
             GuardTripped(
                 guard.name, guard.on, text, reason, error, at=report.now(), turn_id=turn.id
