@@ -67,12 +67,14 @@ class Changeover:
         return waits or self._context.fresh_start_due is not None
 
     def _is_between_turns(self) -> bool:
-        completion, in_line = self._completion, False
+        completion, in_line, handing_over = self._completion, False, False
         for turn in self._turns.open:
             if turn.handing_over:
                 if turn.is_blocked():
                     return False
-                in_line = True
+                in_line = handing_over = True
+            elif handing_over and self._plans.current.server_detects and not turn.answered:
+                continue  # the stream is held, so only the next connection can hear it out
             elif self._outbox.is_untouched(turn):
                 in_line = True  # turns complete in order, so later ones may only be waiting for it
             elif not (turn.overtaken and turn.answered):

@@ -511,3 +511,31 @@ def test_a_prompt_that_waits_for_a_hand_off_wakes_a_session_that_is_then_suspend
     bench.feed(*answer(1))
     bench.wait(1)
     assert prompt.turn and "Offer tea." in known(bench.wire)
+
+
+def test_the_users_words_are_checked_though_a_guard_stopped_the_reply_before_they_came():
+    guards = [*guarded(MANUAL, "reply").guards, *guarded(MANUAL, "user").guards]
+    bench = Bench(replace(MANUAL, guards=guards))
+    speak(bench)
+    bench.feed(*answer(1, "The secret is out."))
+    bench.judge_all()
+    bench.feed(UserText("Tell the secret.", 1, True))
+    bench.judge_all()
+    assert [event.on for event in bench.of("guard_tripped")] == ["reply", "user"]
+    bench.connect()
+    assert "secret" not in known(bench.wire)
+
+
+def test_speech_that_the_server_notices_during_a_hand_off_goes_to_the_new_agent():
+    bench = Bench(SERVER)
+    bench.core.send_text("About my bill.")
+    bench.feed(FunctionCall("h", "to_billing", {}, 1))
+    bench.tools.step("h")
+    bench.core.pass_on(SPEECH)
+    billing = plan_for(replace(SERVER, name="billing"))
+    bench.core.hand_off(billing, bench.of("tool_started")[-1].call)
+    bench.feed(SpeechBegan())
+    bench.tools.run("h")
+    bench.connect()
+    assert [event.agent for event in bench.of("handed_off")] == ["billing"]
+    assert b"".join(pcm for (pcm,) in bench.wire.of("audio")) == SPEECH
