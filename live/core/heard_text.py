@@ -73,7 +73,7 @@ class HeardText:
         return self._samples > 0 and position >= self._start
 
     def is_unfinished(self, position: int) -> bool:
-        return self._samples > 0 and position < self._start + self._samples
+        return self._samples > 0 and position < self.end
 
     def text_at(self, position: int) -> str:
         heard = min(max(position - self._start, 0), self._samples)
@@ -92,7 +92,7 @@ class HeardText:
 
     def text_around(self, start: int, stop: int) -> str:
         """The words between two positions, and a margin of whole words after them."""
-        if not self.has_begun(stop) or start >= self._start + self._samples:
+        if not self.has_begun(stop) or start >= self.end:
             return ""
         first, last = (len(self.text_at(at)) - len(self._before_cut) for at in (start, stop))
         rest = self._text[last:]
