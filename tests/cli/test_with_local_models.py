@@ -18,10 +18,10 @@ import soxr
 
 from antiphon.audio import FileAudio
 from antiphon.live import LOCAL_MODEL, Endpoint, connect
+from antiphon.server.local import LocalModel
 from antiphon.vad import TurnModels
 from support.command import ANTIPHON, EXAMPLES, antiphon, python, write_wav
 from support.host import sounding
-from support.local import local_model
 from support.pulse import virtual_devices
 from support.speech import silence, speech, speech_path
 
@@ -205,7 +205,7 @@ async def test_the_demos_wav_holds_the_conversation_that_it_printed(tmp_path):
     call, rate = soundfile.read(tmp_path / "antiphon-demo/conversation.wav", dtype="int16")
     sounding_at = np.flatnonzero(call)
     stretches = np.split(sounding_at, np.flatnonzero(np.diff(sounding_at) > rate // 4) + 1)
-    async with local_model() as model:
+    async with LocalModel() as model:
         clips = [np.pad(call[at[0] : at[-1]], rate // 2) for at in stretches]
         heard = [await model.transcribe(clip.tobytes()) for clip in clips]
     for word in ("miles", "lighthouse", "france", "paris"):

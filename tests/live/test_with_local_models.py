@@ -8,8 +8,9 @@ import pytest
 from antiphon.audio import FileAudio
 from antiphon.live import LOCAL_MODEL, Agent, Compaction, Endpoint, Fallback, Store, connect
 from antiphon.server import LiveServer
+from antiphon.server.local import LocalModel
 from support.command import ANTIPHON, python
-from support.local import local_model, spoken
+from support.local import spoken
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1500)]  # The first run downloads the models.
 
@@ -22,7 +23,7 @@ STORYTELLER = (
 
 async def test_a_fact_outlasts_a_go_away_a_refused_handle_and_a_restart(tmp_path):
     store, events, question = Store(tmp_path / "store.db"), [], "What is my dog called?"
-    async with local_model() as model, LiveServer(model, real_time=False) as server:
+    async with LocalModel() as model, LiveServer(model, real_time=False) as server:
         async with connect(BRIEF, server.endpoint, store=store, on_event=events.append) as session:
             await session.send_and_wait("My dog is called Biscuit.")
             server.go_away()
@@ -46,7 +47,7 @@ async def test_the_story_is_remembered_through_a_summary_that_is_shorter():
     agent, events = Agent(STORYTELLER, model=LOCAL_MODEL, compaction=compaction), []
     compacted = asyncio.Event()
     async with (
-        local_model() as model,
+        LocalModel() as model,
         LiveServer(model, real_time=False) as server,
         connect(agent, server.endpoint, on_event=events.append) as session,
     ):
@@ -80,7 +81,7 @@ async def test_a_spoken_call_outlives_its_server_on_the_other_protocol(first, se
 
     async with (
         python(*ANTIPHON, "serve", "--port", 0, patience=1400) as doomed,
-        local_model() as model,
+        LocalModel() as model,
         LiveServer(model, protocol=second) as spare,
     ):
         endpoint = Endpoint((await doomed.expect("Listening")).split()[-1], protocol=first)

@@ -1,12 +1,7 @@
-"""The real local models, for tests marked `real`.
+"""Speech and answers from the real local models, for tests marked `real`.
 
-    from support.local import local_model
-
-    async def test_it():
-        async with local_model() as model: ...
-
-Loading takes about ten seconds and 2 GB, so let one test, or one module-scoped fixture, ask
-several questions. The first use downloads 3.8 GB.
+Loading `LocalModel()` takes about ten seconds and 2 GB, so let one test, or one module-scoped
+fixture, ask several questions. The first use downloads 3.8 GB.
 """
 
 from dataclasses import dataclass
@@ -14,13 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
-from antiphon.server.local import LocalModel, synthesize
+from antiphon.server.local import synthesize
 from antiphon.server.model import Call, Speech
-
-
-def local_model():
-    """The default models."""
-    return LocalModel()
 
 
 def to_16khz(pcm):

@@ -8,9 +8,8 @@ import pytest
 
 from antiphon.live import LOCAL_MODEL, Agent, connect
 from antiphon.server import Call, Declaration, LiveServer, Prompt, Said
-from antiphon.server.local import chat
+from antiphon.server.local import LocalModel, chat
 from antiphon.server.local.template import Template
-from support.local import local_model
 from support.tiny_llama import write_tiny_llama
 
 REQUEST = """\
@@ -90,7 +89,7 @@ async def email_after(request):
         return "sent"
 
     async with (
-        local_model() as model,
+        LocalModel() as model,
         LiveServer(model, real_time=False) as server,
         connect(Agent(model=LOCAL_MODEL, tools=[send_email]), server.endpoint) as session,
     ):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import pytest_asyncio
 
-from antiphon.server.local import synthesize
+from antiphon.server.local import LocalModel, synthesize
 from antiphon.server.model import Call, Declaration, Prompt, Result, Said
-from support.local import answer, local_model, spoken, to_16khz
+from support.local import answer, spoken, to_16khz
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900), pytest.mark.asyncio(loop_scope="module")]
 
@@ -34,7 +34,7 @@ kept his treasure in the deepest cellar, and nobody ever dared to go down there.
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def model():
-    async with local_model() as model:
+    async with LocalModel() as model:
         yield model
 
 
