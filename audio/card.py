@@ -26,6 +26,8 @@ BACKLOG_SECONDS = 5
 # With less, a busy computer underruns, and each underrun moves the echo further off.
 _LATENCY_SECONDS = 0.04
 _CLOSE_SECONDS = 2.0
+# On a busy computer, one new stream in fifty is given up before its first block.
+_SILENT_RESTARTS = 5
 _open_streams: set[Any] = set()  # of every Card
 
 
@@ -56,7 +58,7 @@ class Card:
         self._on_block = on_block
         self._streams: list[Any] = []
         self._halted = False
-        self._restarted_at = -1
+        self._restarts: deque[int] = deque(maxlen=_SILENT_RESTARTS)  # `blocks_captured` at each
 
     def open(self, speaker: Device, microphone: Device | None = None) -> None:
         sd = portaudio()
@@ -89,14 +91,14 @@ class Card:
     @property
     def needs_restart(self) -> bool:
         """On ALSA, PortAudio gives up a healthy stream if an underrun comes at a bad instant."""
-        return self._halted and self.blocks_captured > self._restarted_at
+        return self._halted and self._restarts.count(self.blocks_captured) < _SILENT_RESTARTS
 
     def restart(self) -> None:
         """With new streams: starting one again after its device has gone can abort the process.
 
-        If no sound comes of it, it is not tried again, and the watchdog takes over.
+        If no sound comes of several in a row, the watchdog takes over.
         """
-        self._restarted_at = self.blocks_captured
+        self._restarts.append(self.blocks_captured)
         self.close()
         self._halted = False
         self.open(self.speaker, self.microphone)

@@ -223,6 +223,25 @@ async def test_a_stream_that_halts_goes_on_at_once_and_ends_no_utterance(driver)
 
 
 @on_virtual_time
+async def test_a_new_stream_that_halts_before_its_first_block_is_replaced_too(driver):
+    async with hosting(DeviceAudio()) as host:
+        await asyncio.sleep(1)
+        driver.stillborn = 2
+        driver.streams[0].halt()
+        await asyncio.sleep(3)
+    assert len(host.blocks) > 375 and (host.losses, host.problems) == (0, {})
+
+
+@on_virtual_time
+async def test_streams_that_always_halt_are_not_replaced_without_pause(driver):
+    async with hosting(DeviceAudio()) as host:
+        driver.stillborn = 1000
+        driver.streams[0].halt()
+        await asyncio.sleep(3)
+    assert host.losses == 1 and driver.stillborn > 980
+
+
+@on_virtual_time
 async def test_a_stream_that_halts_because_its_device_has_gone_gives_way(driver, headset):
     async with hosting(DeviceAudio(1, 1)) as host:
         (stream,) = driver.streams

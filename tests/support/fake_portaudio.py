@@ -38,6 +38,7 @@ class FakePortAudio:
     def __init__(self, monkeypatch, *hardware):
         self.plugged = list(hardware)
         self.streams = []
+        self.stillborn = 0  # how many of the next streams halt before their first block
         self._initialize()
         monkeypatch.setitem(sys.modules, "sounddevice", self)
         # Streams are opened on the driver's thread, and must be driven from the loop's.
@@ -117,6 +118,9 @@ class Stream:
 
     def start(self):
         self.driver.streams.append(self)
+        if self.driver.stillborn:
+            self.driver.stillborn -= 1
+            self.halt()
         self.driver.loop.call_soon_threadsafe(self._run)
 
     def halt(self):
