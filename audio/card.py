@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .alsa_duplex import AlsaDuplex
 from .devices import BLOCKS_PER_SECOND, Device, portaudio
 from .errors import AudioError
 from .resample import Resampler
@@ -25,8 +26,9 @@ BACKLOG_SECONDS = 5
 
 # With less, a busy computer underruns, and each underrun moves the echo further off.
 _LATENCY_SECONDS = 0.04
+_BLOCK_SECONDS = 1 / BLOCKS_PER_SECOND
 _CLOSE_SECONDS = 2.0
-# On a busy computer, one new stream in fifty is given up before its first block.
+# On a busy computer, a new stream too can be given up, before its first block.
 _SILENT_RESTARTS = 5
 _open_streams: set[Any] = set()  # of every Card
 
@@ -70,8 +72,7 @@ class Card:
             self.microphone = _usable(microphone, sd.check_input_settings)
             if (microphone.rate, microphone.system) == (speaker.rate, speaker.system):
                 # One stream has one clock, which keeps the echo where the canceller left it.
-                stream = self._start(sd.RawStream, self._both, self.microphone, self.speaker)
-                self.latency = stream.latency[1]
+                self.latency = self._start_both(sd.RawStream)
             else:
                 self.latency = self._start(sd.RawOutputStream, self._play, self.speaker).latency
                 self._start(sd.RawInputStream, self._capture, self.microphone)
@@ -114,15 +115,28 @@ class Card:
         """Mono at the speaker's rate, as the speaker takes it."""
         return np.repeat(sound.clip(-1, 1), self.speaker.channels).tobytes()
 
+    def _start_both(self, stream_class: Any) -> float:
+        """Returns the speaker's latency."""
+        pair = self.microphone, self.speaker
+        if self.speaker.system != "ALSA":
+            return self._start(stream_class, self._both, *pair).latency[1]
+        stream = self._start(stream_class, AlsaDuplex(self._both, *pair), *pair)
+        return stream.latency[1] + _BLOCK_SECONDS
+
     def _start(self, stream_class: Any, callback: Callable[..., None], *devices: Device) -> Any:
         numbers, channels = [d.number for d in devices], [d.channels for d in devices]
+        blocksize = devices[0].block_frames
+        latency = max(_LATENCY_SECONDS, *(d.least_latency for d in devices))
+        if isinstance(callback, AlsaDuplex):
+            # Given a block size, PortAudio would have added one block to its buffer.
+            blocksize, latency = 0, latency + _BLOCK_SECONDS
         stream = stream_class(
             device=numbers if len(devices) == 2 else numbers[0],
             channels=channels if len(devices) == 2 else channels[0],
             samplerate=devices[0].rate,
-            blocksize=devices[0].block_frames,
+            blocksize=blocksize,
             dtype="float32",
-            latency=max(_LATENCY_SECONDS, *(d.least_latency for d in devices)),
+            latency=latency,
             callback=callback,
             finished_callback=self._halt,
         )

@@ -86,6 +86,21 @@ def test_a_stream_that_portaudio_gives_up_is_replaced():
         assert result(child) == {"losses": 0, "lost": False}
 
 
+async def start_five_times():
+    for _ in range(5):
+        async with hosting(DeviceAudio()) as host:
+            await hear(host, 0.3)
+
+
+def test_a_starting_stream_plays_no_leftover_memory(tmp_path):
+    with virtual_devices() as devices, devices.record(tmp_path / "speaker.wav"):
+        devices.env["MALLOC_PERTURB_"] = "193"  # glibc then fills new memory with samples of 0.19
+        with start(start_five_times, devices) as child:
+            result(child)
+    played, rate = soundfile.read(tmp_path / "speaker.wav")
+    assert len(played) > rate and not played.any()
+
+
 def test_the_echo_follows_its_reference_and_a_cut_silences_both():
     with virtual_devices(echo=True) as devices, start(cut_a_reply, devices) as child:
         seen = result(child)
