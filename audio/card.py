@@ -120,25 +120,24 @@ class Card:
         pair = self.microphone, self.speaker
         if self.speaker.system != "ALSA":
             return self._start(stream_class, self._both, *pair).latency[1]
-        stream = self._start(stream_class, AlsaDuplex(self._both, *pair), *pair)
+        # Given a block size, PortAudio would have added one block to its buffer.
+        options = {"blocksize": 0, "latency": _latency(*pair) + _BLOCK_SECONDS}
+        stream = self._start(stream_class, AlsaDuplex(self._both, *pair), *pair, **options)
         return stream.latency[1] + _BLOCK_SECONDS
 
-    def _start(self, stream_class: Any, callback: Callable[..., None], *devices: Device) -> Any:
+    def _start(
+        self, stream_class: Any, callback: Callable[..., None], *devices: Device, **options: float
+    ) -> Any:
         numbers, channels = [d.number for d in devices], [d.channels for d in devices]
-        blocksize = devices[0].block_frames
-        latency = max(_LATENCY_SECONDS, *(d.least_latency for d in devices))
-        if isinstance(callback, AlsaDuplex):
-            # Given a block size, PortAudio would have added one block to its buffer.
-            blocksize, latency = 0, latency + _BLOCK_SECONDS
+        usual = {"blocksize": devices[0].block_frames, "latency": _latency(*devices)}
         stream = stream_class(
             device=numbers if len(devices) == 2 else numbers[0],
             channels=channels if len(devices) == 2 else channels[0],
             samplerate=devices[0].rate,
-            blocksize=blocksize,
             dtype="float32",
-            latency=latency,
             callback=callback,
             finished_callback=self._halt,
+            **usual | options,
         )
         self._streams.append(stream)
         _open_streams.add(stream)
@@ -200,6 +199,10 @@ def _application_has_streams() -> bool:
 def _close(stream: Any) -> None:
     stream.close(ignore_errors=True)
     _open_streams.remove(stream)
+
+
+def _latency(*devices: Device) -> float:
+    return max(_LATENCY_SECONDS, *(d.least_latency for d in devices))
 
 
 def _usable(device: Device, check: Callable[..., None]) -> Device:
