@@ -15,7 +15,7 @@ from .samples import Samples, silence
 _HALF_WIDTH = 24  # in samples of the lower rate
 _CUTOFF = 0.91  # of the lower rate's Nyquist frequency
 _KAISER_BETA = 7.0
-_TILE = 32
+_TILE = 24  # which 2, 3, 4 and 6 divide
 _LARGEST_BLOCK = 1024  # a plan grows with its block, is slow to make, and is kept
 
 
@@ -38,7 +38,8 @@ class Resampler:
         self._offset += count * self._down - len(block) * self._up
         sound = np.concatenate((self._history, block))
         self._history = sound[len(block) :]
-        return (sound.take(windows, mode="clip") @ weights).ravel()[:count]
+        tiles = sound.take(windows, mode="clip")
+        return (tiles.dot(weights) if weights.ndim == 2 else tiles @ weights).ravel()[:count]
 
 
 @lru_cache(maxsize=16)
@@ -57,7 +58,8 @@ def _plan(up: int, down: int, offset: int, size: int) -> tuple[int, NDArray[np.i
     """For a block of `size`: the count of outputs, and each tile's inputs and matrix of weights.
 
     Neighbouring outputs share most of their inputs, so a tile of them is one product of a vector
-    and a matrix. Steady blocks need only one plan.
+    and a matrix. Between the usual rates every tile has the same matrix, and then all of them are
+    one product. Steady blocks need only one plan.
     """
     filters = _filters(up, down)
     count = len(range(offset, size * up, down))
@@ -70,4 +72,7 @@ def _plan(up: int, down: int, offset: int, size: int) -> tuple[int, NDArray[np.i
     weights = np.zeros((tiles, _TILE, width), np.float32)
     taps = starts - first + np.arange(length)
     np.put_along_axis(weights, taps, filters[phases[..., 0]], axis=2)
-    return count, first + np.arange(width), weights.transpose(0, 2, 1).copy()
+    windows, weights = first + np.arange(width), weights.transpose(0, 2, 1)
+    if tiles and _TILE % up == 0:
+        return count, windows[:, 0], weights[0].copy()
+    return count, windows, weights.copy()

@@ -12,6 +12,12 @@ Samples: TypeAlias = NDArray[np.float32]
 MIC_RATE = 16_000
 SPEAKER_RATE = 24_000
 
+# As arrays, since NumPy takes longer to convert a Python number than to work through a block.
+_FULL_SCALE, _STEP, _HIGHEST, _LOWEST = (
+    np.array(each, np.float32) for each in (32768, 1 / 32768, 32767, -32768)
+)
+_PCM16 = np.dtype("<i2")
+
 _LOUDEST_FLOAT = 2.0  # decoders and resamplers overshoot 1 a little; more is another scale
 _WANTED = "Give mono sound as PCM16 bytes, an int16 array, or a float array from -1 to 1."
 
@@ -25,9 +31,7 @@ def silence(count: int) -> Samples:
 
 
 def from_pcm16(data: bytes | bytearray) -> Samples:
-    samples = np.frombuffer(data, "<i2").astype(np.float32)
-    samples *= 1 / 32768
-    return samples
+    return np.multiply(np.frombuffer(data, _PCM16), _STEP)
 
 
 def to_pcm16(samples: Samples) -> bytes:
@@ -73,7 +77,7 @@ def to_mulaw(samples: Samples) -> bytes:
 
 
 def _integers(samples: Samples) -> NDArray[np.int16]:
-    return np.maximum(np.minimum(samples * 32768, 32767), -32768).astype("<i2")
+    return np.maximum(np.minimum(samples * _FULL_SCALE, _HIGHEST), _LOWEST).astype(_PCM16)
 
 
 @cache
