@@ -163,6 +163,12 @@ class Playback:
 
     # The speaker's side
 
+    @property
+    def at_rest(self) -> bool:
+        """Whether a pull would give silence and change nothing, so that it can be left out."""
+        busy = self._audible or self._paused or self._holding or not self._ended
+        return not busy and self._heard == self._end and self._cursor == _Cursor(self._end)
+
     def has(self, count: int) -> bool:
         """Whether there is sound for a pull of `count`, so that pulling early makes no gap."""
         at = self._cursor

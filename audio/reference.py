@@ -16,9 +16,9 @@ class Reference:
     drifted apart: silence fills in for a slow speaker, and a lasting backlog is skipped.
     """
 
-    def __init__(self, block_size: int) -> None:
+    def __init__(self, block_size: int, rate: int = SPEAKER_RATE) -> None:
         self._silence = silence(block_size)
-        self._resample = Resampler(SPEAKER_RATE, MIC_RATE)
+        self._resample = Resampler(rate, MIC_RATE)
         self._ringing = False
         self._blocks: deque[Samples] = deque(maxlen=5 * MIC_RATE // block_size)
         self._backlogs: list[int] = []
@@ -27,7 +27,7 @@ class Reference:
         return len(self._blocks)
 
     def add(self, played: Samples) -> None:
-        """Note a 24 kHz block that the speaker has begun to play."""
+        """Note a block, at `rate`, that the speaker has begun to play."""
         sounding = played is not silence(len(played))  # silence is common, and needs no filter
         self._blocks.append(self._resample(played) if sounding or self._ringing else self._silence)
         self._ringing = sounding

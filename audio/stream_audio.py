@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from .errors import AudioError
 from .marks import Mark, Marks
+from .metronome import TICK, ticking
 from .protocol import KEYS, AudioHost
 from .reference import Reference
 from .resample import Resampler
@@ -36,9 +37,8 @@ from .samples import (
     to_pcm16,
 )
 
-_TICK = 0.02
-_MIC_BLOCK = round(_TICK * MIC_RATE)
-_SPEAKER_BLOCK = round(_TICK * SPEAKER_RATE)
+_MIC_BLOCK = round(TICK * MIC_RATE)
+_SPEAKER_BLOCK = round(TICK * SPEAKER_RATE)
 _LEAD_BLOCKS = 4  # sent early, so that jitter on the way does not starve the far side
 _MARKED_LEAD_BLOCKS = 8
 _STALL_SECONDS = 0.3  # how overdue the far side's sound may be before it counts as silence
@@ -87,6 +87,7 @@ class StreamAudio:
         self._host: AudioHost | None = None
         self._used, self._sessions = False, 0
         self._hung_up = asyncio.Event()
+        self._failure: Exception | None = None
 
         self._fed = bytearray()
         self._fed_too_early = False
@@ -94,7 +95,10 @@ class StreamAudio:
         self._resample_mic = Resampler(rate, MIC_RATE)
         self._mic = silence(0)
         self._patience = 0.0  # seconds until the far side counts as silent
-        self._reference = Reference(_MIC_BLOCK)
+        # At the microphone's rate, what is sent needs no second resampling to be the reference.
+        self._sends_reference = rate == MIC_RATE
+        self._reference = Reference(_MIC_BLOCK, rate if self._sends_reference else SPEAKER_RATE)
+        self._silence = silence(_MIC_BLOCK if self._sends_reference else _SPEAKER_BLOCK)
 
         self._resample_speaker = Resampler(SPEAKER_RATE, rate)
         self._ahead: deque[Samples] = deque()  # sent, and not yet due to be played
@@ -108,7 +112,7 @@ class StreamAudio:
     def feed(self, data: bytes | bytearray | memoryview | NDArray[Any]) -> None:
         """Take the far side's sound, in a piece of any size: bytes, or an array of samples."""
         try:
-            data = self._as_bytes(data)
+            data = data if type(data) is bytes else self._as_bytes(data)
         except (TypeError, ValueError) as error:
             raise AudioError(str(error)) from None
         if self._hung_up.is_set():
@@ -168,22 +172,26 @@ class StreamAudio:
         if self._fed_too_early:
             message = f"Only the last {_BUFFER_SECONDS} s of sound fed while connecting were kept."
             host.problem("audio_dropped", message)
-        due = loop.time()
         try:
             self.feed(b"")
             while self._early_keys:
                 host.key_pressed(self._early_keys.popleft())
-            while self._host:
-                self._tick(host)
-                due += _TICK
-                await asyncio.sleep(due - loop.time())
+            self._tick()
+            with ticking(self._tick, self._fail):
+                await self._hung_up.wait()
         finally:
             self.hang_up()
+        if self._failure:
+            raise self._failure
 
     async def close(self) -> None:
         self._sessions -= 1
         if self._sessions <= 0:  # a session that `open` refused must not end another's call
             self.hang_up()
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = error
+        self.hang_up()
 
     def _capture(self, host: AudioHost) -> None:
         most = self._rate // 25 * self._width  # so that the resampler's plans stay small
@@ -195,13 +203,16 @@ class StreamAudio:
                 block, self._mic = self._mic[:_MIC_BLOCK], self._mic[_MIC_BLOCK:]
                 host.captured(block, self._reference.take())
 
-    def _tick(self, host: AudioHost) -> None:
-        if not self._ahead:
-            self._send_block(host)
-        self._send_ahead(host)
-        self._reference.add(self._ahead.popleft() if self._ahead else silence(_SPEAKER_BLOCK))
+    def _tick(self) -> None:
+        if not (host := self._host):
+            return
+        if self._ahead or not host.playback.at_rest:
+            if not self._ahead:
+                self._send_block(host)
+            self._send_ahead(host)
+        self._reference.add(self._ahead.popleft() if self._ahead else self._silence)
         # Many lines send nothing in a pause, but it takes silence to end an utterance.
-        self._patience -= _TICK
+        self._patience -= TICK
         while self._patience < 0 and self._reference:
             host.captured(silence(_MIC_BLOCK), self._reference.take())
 
@@ -213,15 +224,16 @@ class StreamAudio:
         playback, marks = host.playback, self._marks
         unheard = max(len(self._ahead), marks.unconfirmed if marks else 0)
         block = playback.pull(_SPEAKER_BLOCK, ahead=unheard * _SPEAKER_BLOCK)
-        self._ahead.append(block)
         if playback.paused:
             sounds = bool(block.any())
         elif marks:  # silence would need marks of its own, and the reply a last one
             sounds = block is not silence(_SPEAKER_BLOCK)
         else:
             sounds = playback.audible or playback.written > playback.heard
+        sent = self._resample_speaker(block) if sounds else self._silence
+        self._ahead.append(sent if self._sends_reference else block)
         if sounds:
-            self._put(host, self._encode(self._resample_speaker(block)))
+            self._put(host, self._encode(sent))
         if marks:
             was_overdue = marks.overdue
             if mark := marks.after_block(sent=sounds):
@@ -231,7 +243,7 @@ class StreamAudio:
                 host.problem("marks_overdue", message)
 
     def _put(self, host: AudioHost, piece: Piece) -> None:
-        if len(self._outgoing) * _TICK >= _BUFFER_SECONDS:
+        if len(self._outgoing) * TICK >= _BUFFER_SECONDS:
             self._outgoing.clear()
             message = f"{_BUFFER_SECONDS} s of the reply were dropped: nothing is reading them."
             host.problem("audio_dropped", message)
