@@ -30,6 +30,7 @@ AROUND = 512  # Steps on either side of the best match that it is compared with.
 # A match's strength is about 3 by chance, and seldom over 4.
 POSSIBLE, LIKELY = 3.8, 5.0
 CORRELATED = 0.3  # Even in a room that rings, a tone's echo has this correlation with the tone.
+LASTING = 6  # Frames of a sound that show its pitch.
 # The cosine between two spectra is about 0.5 by chance. This puts it on the scale of strengths.
 COSINES, STRENGTHS = (0.5, 0.65, 0.74, 1.0), (0.0, POSSIBLE, LIKELY, 10.0)
 
@@ -84,13 +85,18 @@ class Comparison:
         energy = energy[WINDOW // STEP :] - energy[: -WINDOW // STEP] + 10
         correlations = self._matches[: len(energy)] / np.sqrt(energy)
         best = int(correlations.argmax())
-        # The first moment of a word is too brief to have a pitch, and is like any other edge.
-        moments = np.sort(np.square(self._heard).reshape(-1, HOP).sum(axis=1))
-        brief = moments[-2:].sum() >= moments[:-2].sum()
-        if brief or correlations[best] < CORRELATED:
+        if correlations[best] < CORRELATED:
             return Match(best * STEP, 0)
         source = self._played[: SIZE - best * STEP // 2][-len(self._heard) :]
-        heard, played = np.square(np.abs(np.fft.rfft((self._heard, source))))
+        both = np.array((self._heard, source)).reshape(2, -1, HOP)
+        moments = np.square(both[0]).sum(axis=1)
+        edges = moments.argsort()[-2:]
+        if 2 * moments[edges].sum() >= moments.sum():
+            # Where it begins and where the window ends are clicks, and any two clicks are alike.
+            if self.sounding_frames < LASTING:
+                return Match(best * STEP, 0)
+            both[:, edges] = 0
+        heard, played = np.square(np.abs(np.fft.rfft(both.reshape(2, -1))))
         cosine = heard.dot(played) / (np.linalg.norm(heard) * np.linalg.norm(played) + 1e-20)
         return Match(best * STEP, float(np.interp(float(cosine), COSINES, STRENGTHS)))
 

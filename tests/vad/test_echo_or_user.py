@@ -135,6 +135,13 @@ def test_the_echo_of_a_tone_does_not_interrupt_and_the_user_then_does(kind, dela
     assert 2.2 < starts(mic, played)[0] < 2.7
 
 
+@pytest.mark.parametrize("delay", [0.5, 0.56, 0.7, 1.0])
+@pytest.mark.parametrize("start", [0.3, 0.5, 1.1])
+def test_the_click_that_begins_a_tones_late_echo_does_not_hide_its_pitch(start, delay):
+    played = place(start + 1.5, (start, TONES["ringing"]))
+    assert starts(echo_of(played, -12, delay) + noise(start + 1.5), played) == []
+
+
 @pytest.mark.parametrize(
     ("reply", "gap"), [("Yes, I do.", 0.1), ("Good day.", 0.3), ("Hello.", 0.2)]
 )
