@@ -71,7 +71,10 @@ class Cleaned(NamedTuple):
 
 
 class EchoCanceller:
-    """Takes a frame of the microphone and of what was played meanwhile, at 16 kHz."""
+    """Takes a frame of the microphone and of what was played meanwhile, at 16 kHz.
+
+    It may give a microphone frame back as it is, so the caller must not write to one again.
+    """
 
     def __init__(self) -> None:
         self._webrtc = _Reframed()
@@ -81,7 +84,7 @@ class EchoCanceller:
         self._mic = _History(BACKGROUND)
         self._unexplained = _History(WINDOW)
         self._played = _History(HISTORY)
-        self._overlap = silence(FRAME)
+        self._last_mic = self._overlap = silence(FRAME)
         self._chose_webrtc = False
         self._clock = self._frames_played = 0
         self._near_run: int = 0
@@ -103,15 +106,18 @@ class EchoCanceller:
         """Whether something that was played may be reaching the microphone now."""
         return self._clock - self._last_sound < self._delay // FRAME + TAIL
 
-    def process(self, mic: Samples, played: Samples) -> Cleaned:
+    def process(self, mic: Samples, played: Samples, *, hushed: bool = False) -> Cleaned:
+        """If `hushed`, the microphone has had only the room's noise of late, and so no echo."""
         self._remember(mic, played)
-        untouched = self._mic.last(FRAME, before=FRAME).copy()
+        untouched, self._last_mic = self._last_mic, mic
         if self._clock - self._last_sound >= LINGER:
             return Cleaned(untouched)
 
-        if self._model is None and self._frames_played >= PROBATION:
+        if self._model is None and (
+            self._frames_played >= PROBATION or (hushed and self._first_echo_is_past)
+        ):
             # There is no echo, as on headphones and most phone lines, until the search finds one.
-            if self._search_is_due():
+            if self._search_is_due(hushed):
                 self._locate_echo()
             return Cleaned(untouched)
 
@@ -130,7 +136,7 @@ class EchoCanceller:
             want_louder = self._clock - self._last_near < WORD
             louder = energy > float(masked.dot(masked))
             sound = self._choose(webrtc, masked, use_webrtc=louder == want_louder)
-        if self._search_is_due():
+        if self._search_is_due(hushed):
             self._locate_echo()
         return Cleaned(sound, near, clear, hiss)
 
@@ -156,9 +162,11 @@ class EchoCanceller:
 
     @property
     def _awaiting_echo(self) -> bool:
-        if self._first_sound is None or self._someone_else:
-            return False
-        return self._clock - self._first_sound <= FIRST_ECHO
+        return not (self._first_sound is None or self._someone_else or self._first_echo_is_past)
+
+    @property
+    def _first_echo_is_past(self) -> bool:
+        return self._clock - (self._first_sound or self._clock) > FIRST_ECHO
 
     def _remember(self, mic: Samples, played: Samples) -> None:
         self._clock += 1
@@ -212,10 +220,12 @@ class EchoCanceller:
         self._unexplained.add(masked if self._clock - self._last_near < 2 else silence(FRAME))
         return Cleaned(masked, near, clear, hiss)
 
-    def _search_is_due(self) -> bool:
+    def _search_is_due(self, hushed: bool) -> bool:
         if self._first_sound is None:
             return False
         if self._model is None:
+            if hushed or self._clock - self._last_sound > HISTORY // FRAME:
+                return False  # There is nothing to look for, or nothing to find it in.
             if self._awaiting_echo:
                 return self._clock % 2 == 0
             return self._clock % (8 if self._frames_played < PROBATION else 32) == 0

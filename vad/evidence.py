@@ -4,11 +4,13 @@ No one sign is enough: a detector scores some noises as speech, a hum has a pitc
 real voice. So the last few hundred milliseconds of each sign are kept, and each question that the
 listener asks is a different demand on them.
 
+Most of a call is the room's noise, so the cheap signs come first, and a costly one is worked out
+only when they leave the answer open.
+
 Levels are in dB and count only against the room's noise or the sound's own peak, so nothing here
 suits one microphone more than another. Durations are in frames of 16 ms.
 """
 
-import math
 from collections import deque
 from itertools import islice
 from statistics import fmean
@@ -17,15 +19,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..audio.echo import FRAME, Cleaned
-from ..audio.samples import MIC_RATE, Samples, silence
+from ..audio.echo_delay import WINDOW
+from ..audio.samples import Samples, silence
 from . import pitch
 from .detectors import WebRtc
+from .levels import NoiseFloor, decibels, level_of, power_of
 from .settings import VoiceDetector
 from .timbre import Timbre
 
 MEMORY = 40
-DEAD = -90.0  # In dBFS: the silence of a lost packet, not of a room.
-LONGEST_DROPOUT = 5
 ABOVE_NOISE = 6.0
 HISS_ABOVE_NOISE = 12.0  # The noise is measured below 3 kHz, and may be stronger above.
 ONSET = 6  # What a syllable may have before its vowel, such as the "n" of "no".
@@ -57,23 +59,15 @@ DRAWN = _Vowel(7, fall=9, score=0.8, periodicity=0.21, formants=0.08)
 AFTER_HISS = _Vowel(3, fall=10, score=0.5, periodicity=0.21, fundamental=0)
 
 
-def _low_pass(hertz: float) -> Samples:
-    taps = np.sinc(np.arange(-32, 33) * 2 * hertz / MIC_RATE) * np.hanning(65)
-    return (taps / taps.sum()).astype(np.float32)
-
-
-SPEECH_BAND = _low_pass(3_000) - _low_pass(100)
-
-
 class VoiceEvidence:
     def __init__(self, detector: VoiceDetector) -> None:
         self._first_stage = WebRtc()
-        self._second_stage = detector
-        self._noise = _NoiseFloor()
+        self._scores = _Scores(detector)
+        self._noise = NoiseFloor()
         self._previous = silence(FRAME)
+        self._last_mic, self._last_mic_level = self._previous, level_of(self._previous)
         # The newest frame comes first.
         self._levels = deque([-100.0] * MEMORY, MEMORY)
-        self._scores = deque([0.0] * MEMORY, MEMORY)
         self._pitches = deque([pitch.Pitch()] * 3, 3)
         self._timbres = deque([Timbre()], DRAWN.frames)
         self._vowels = deque[bool](maxlen=MEMORY)
@@ -83,46 +77,50 @@ class VoiceEvidence:
         self._hisses = deque[bool](maxlen=HISS_TO_VOWEL)
         self._nears = deque[bool](maxlen=MEMORY)
         self._clears = deque[bool](maxlen=MEMORY)
-        self._audible = self._noticed = self._hissing = 0  # Frames in a row.
+        # Frames in a row.
+        self._audible = self._noticed = self._hissing = self._hushed = self._mic_hushed = 0
+        self._signless = 0  # With no vowel, syllable or hiss.
 
     def hear(self, mic: Samples, cleaned: Cleaned) -> None:
         """Take a frame, and what the echo canceller made of it."""
         sound, near, clear, hiss = cleaned
-        floor = self._noise.follow(mic)
-        hidden_hiss = not near and _decibels(hiss) > floor + HISS_ABOVE_NOISE
+        earlier, earlier_level = self._last_mic, self._last_mic_level
+        self._last_mic, self._last_mic_level = mic, (level := level_of(mic))
+        floor = self._noise.follow(mic, level)
+        # Speech may begin with the very first sample, before the room has been heard without it.
+        quiet = floor if self._noise.frames > 60 else min(floor, -50)
+        self._mic_hushed = self._mic_hushed + 1 if level <= quiet + ABOVE_NOISE else 0
+        hidden_hiss = not near and decibels(hiss) > floor + HISS_ABOVE_NOISE
         if not (near or any(self._nears)):
+            self._hushed = self._signless = 0
             self._levels.appendleft(floor)
             self._follow_hiss(hidden_hiss)
             self._forget_voice()  # Nothing but echo, as in most of a reply: spare the detectors.
             return
-        level = _level(sound)
+        if sound is not mic:  # A canceller with nothing to do passes on the frame before.
+            level = earlier_level if sound is earlier else level_of(sound)
         self._levels.appendleft(level)
-        peak = max(self._levels)
         # Detectors are deaf to quiet speech, so bring it to -20 dBFS, short of blowing up noise.
-        scaled = sound * 10 ** (min(-20 - peak, max(-45 - floor, 10)) / 20)
-        self._scores.appendleft(self._second_stage.score(scaled))
+        gain = 10 ** (min(-20 - max(self._levels), max(-45 - floor, 10)) / 20)
+        self._scores.add(sound, gain)
 
         self._nears.appendleft(near and level > floor + ABOVE_NOISE)
-        # Speech may begin with the very first sample, before the room has been heard without it.
-        quiet = floor if self._noise.frames > 60 else min(floor, -50)
-        audible = (near or any(islice(self._nears, 6))) and level > quiet + ABOVE_NOISE
+        audible = level > quiet + ABOVE_NOISE and (near or any(islice(self._nears, 6)))
         self._clears.appendleft(clear and audible)
         self._audible = self._audible + 1 if audible else 0
-        noticed = near and level > floor + ABOVE_NOISE + 2 and self._first_stage.score(scaled)
-        self._noticed = self._noticed + 1 if noticed else 0
+        loud = near and level > floor + ABOVE_NOISE + 2
+        self._noticed = self._noticed + 1 if loud and self._first_stage.score(sound * gain) else 0
 
-        may_hiss = _decibels(_power(sound)) > floor + HISS_ABOVE_NOISE
-        self._analyse(sound, audible=audible, may_hiss=may_hiss)
-        self._follow_hiss(hidden_hiss or (may_hiss and self._timbres[0].hissing))
+        may_hiss = decibels(power_of(sound)) > floor + HISS_ABOVE_NOISE
+        self._hushed = 0 if audible or may_hiss or hidden_hiss else self._hushed + 1
+        if not self.dormant:
+            self._analyse(sound, audible=audible, may_hiss=may_hiss)
+            self._follow_hiss(hidden_hiss or (may_hiss and self._timbres[0].hissing))
+            self._weigh_vowel()
+            self._weigh_syllable()
+            sign = self._vowels[0] or self._syllables[0] or self._hisses[0]
+            self._signless = 0 if sign else self._signless + 1
         self._previous = sound
-
-        # A vowel holds its pitch and its level. What was struck may ring, but it dies away.
-        recent = list(islice(self._levels, 7))
-        held = level > max(peak - 15, max(recent) - 9, max(recent[:3]) - 6)
-        vowel = held and pitch.is_voice(*self._periods)
-        self._vowels.appendleft(vowel)
-        self._spoken_vowels.appendleft(vowel and not self._pitches[0].shrill)
-        self._weigh_syllable()
 
     def forget(self) -> None:
         """Let nothing heard so far count as speech."""
@@ -137,6 +135,16 @@ class VoiceEvidence:
         self._unripe.clear()
         self._clears.clear()
         self._audible = self._noticed = 0
+
+    @property
+    def mic_is_hushed(self) -> bool:
+        """Whether all that the canceller would search for an echo is the room's noise."""
+        return self._mic_hushed > WINDOW // FRAME
+
+    @property
+    def dormant(self) -> bool:
+        """No sign of speech is remembered or on its way, so a quiet frame changes nothing."""
+        return self._hushed > DRAWN.frames and self._signless > MEMORY
 
     @property
     def noticed(self) -> bool:
@@ -176,7 +184,7 @@ class VoiceEvidence:
         # Speech that has sunk into the noise counts only if the detector is sure of it.
         audible = self._audible >= 3 and self._levels[0] > max(self._levels) - 30
         voiced = _count(self._vowels, 25) > 0 or _count(self._syllables, 25) > 0 or self._hoarse
-        return (voiced or self._creaky) and self._scores[0] > (0.45 if audible else 0.7)
+        return (voiced or self._creaky) and self._scores.mean(1) > (0.45 if audible else 0.7)
 
     @property
     def _creaky(self) -> bool:
@@ -204,21 +212,30 @@ class VoiceEvidence:
         self._hissing = self._hissing + 1 if hissing else 0
         self._hisses.appendleft(self._hissing >= 3)
 
+    def _weigh_vowel(self) -> None:
+        """A vowel holds its pitch and its level. What was struck may ring, but it dies away."""
+        levels = list(self._levels)
+        held = levels[0] > max(max(levels) - 15, max(levels[:7]) - 9, max(levels[:3]) - 6)
+        vowel = held and pitch.is_voice(*self._periods)
+        self._vowels.appendleft(vowel)
+        self._spoken_vowels.appendleft(vowel and not self._pitches[0].shrill)
+
     def _weigh_syllable(self) -> None:
         """Look for a vowel too brief, low or creaky for its pitch to be followed."""
         ripe = len(self._unripe) == RIPENING and self._unripe.pop()
-        self._unripe.appendleft(any(map(self._is_like, (*CURT, DRAWN))))
+        possible = self._audible > 0 and self._stands_alone(DRAWN)  # The least demand, to be quick.
+        self._unripe.appendleft(possible and any(map(self._is_like, (*CURT, DRAWN))))
         self._syllables.appendleft(ripe or (any(self._hisses) and self._is_like(AFTER_HISS)))
 
     def _is_like(self, vowel: _Vowel) -> bool:
         """Whether the latest frames rose from quiet, hold their level and sound like this vowel."""
-        if self._audible < vowel.frames or not self._scored(vowel.frames, vowel.score):
+        if self._audible < vowel.frames:
             return False
         levels = list(self._levels)
         if min(levels[: vowel.frames]) <= max(levels) - vowel.fall:
             return False
-        if max(levels[vowel.frames + ONSET :]) > max(levels) - 10:
-            return False  # A command stands alone. Coughs, knocks and laughs come in a series.
+        if not (self._stands_alone(vowel) and self._scored(vowel.frames, vowel.score)):
+            return False
         timbre = Timbre.across(islice(self._timbres, vowel.frames))
         return (
             levels[0] > min(levels[:20]) + 15
@@ -229,8 +246,12 @@ class VoiceEvidence:
             and timbre.fundamental > vowel.fundamental * timbre.whole
         )
 
+    def _stands_alone(self, vowel: _Vowel) -> bool:
+        """As a command does. Coughs, knocks and laughs come in a series."""
+        return max(islice(self._levels, vowel.frames + ONSET, None)) <= max(self._levels) - 10
+
     def _scored(self, frames: int, score: float) -> bool:
-        return sum(islice(self._scores, frames)) >= score * frames
+        return self._scores.mean(frames) >= score
 
     @property
     def _hoarse(self) -> bool:
@@ -241,46 +262,23 @@ class VoiceEvidence:
         return 6 < max(levels) - min(levels) < 15
 
 
-class _NoiseFloor:
-    """The lowest level of the last three seconds, since even fluent speech has gaps.
+class _Scores:
+    """A detector's, of the latest frames. It hears them only once its opinion is wanted."""
 
-    A lost packet is not the room, whose noise would seem loud for all that time after it. So dead
-    silence counts only once it has lasted.
-    """
+    def __init__(self, detector: VoiceDetector) -> None:
+        self._detector = detector
+        self._scores = deque([0.0] * MEMORY, MEMORY)  # The newest comes first.
+        self._unscored = deque[tuple[Samples, float]](maxlen=MEMORY)
 
-    def __init__(self) -> None:
-        self._lowest = deque([0.0], 6)
-        self._dead = self.frames = 0
+    def add(self, frame: Samples, gain: float) -> None:
+        self._unscored.append((frame, gain))
 
-    def follow(self, mic: Samples) -> float:
-        self.frames += 1
-        if self.frames % 32 == 0:
-            self._lowest.append(0.0)
-        if (level := _level(mic)) >= self._lowest[-1]:
-            self._dead = self._dead if level < DEAD else 0
-        else:
-            self._dead = self._dead + 1 if _has_a_hole(mic) else 0
-            if not 0 < self._dead <= LONGEST_DROPOUT:
-                self._lowest[-1] = level
-        return max(min(self._lowest), -85.0)
-
-
-def _has_a_hole(frame: Samples) -> bool:
-    return _decibels(float(np.square(frame).reshape(-1, 32).mean(axis=1).min())) < DEAD
+    def mean(self, frames: int) -> float:
+        while self._unscored:
+            frame, gain = self._unscored.popleft()
+            self._scores.appendleft(self._detector.score(frame * gain))
+        return sum(islice(self._scores, frames)) / frames
 
 
 def _count(signs: deque[bool], frames: int) -> int:
     return sum(islice(signs, frames))
-
-
-def _level(frame: Samples) -> float:
-    """In dBFS, leaving out hiss, rumble and any constant offset."""
-    return _decibels(_power(np.correlate(frame, SPEECH_BAND)))
-
-
-def _power(sound: Samples) -> float:
-    return float(sound.dot(sound)) / len(sound)
-
-
-def _decibels(power: float) -> float:
-    return 10 * math.log10(max(power, 1e-10))

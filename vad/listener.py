@@ -85,7 +85,7 @@ class Listener:
 
         clean: list[bytes] = []
         for frame, reference in zip(mics, self._played.frames(played), strict=True):
-            cleaned = self._canceller.process(frame, reference)
+            cleaned = self._canceller.process(frame, reference, hushed=self._voice.mic_is_hushed)
             self._voice.hear(frame, cleaned)
             was_half_duplex, self._half_duplex = self._half_duplex, self._canceller.unstable
             if self._half_duplex and not was_half_duplex:

@@ -19,6 +19,10 @@ BOOM = 20  # A vowel has some of its power above 300 Hz. A door's boom has next 
 # The taper makes long periods look weaker. Undoing that in full would favour rumble.
 OVERLAP = np.correlate(TAPER, TAPER, "full")[WINDOW - 1 :][PERIODS] / TAPER.dot(TAPER)
 LIFT = 1 / np.sqrt(OVERLAP)
+# So little of the inverse transform is wanted that a product is quicker than an FFT.
+COSINES = np.cos(np.outer(np.r_[BAND], np.r_[: PERIODS.stop + 1]) * np.pi / WINDOW).astype(
+    np.float32
+)
 
 
 class Pitch(NamedTuple):
@@ -32,7 +36,7 @@ class Pitch(NamedTuple):
 
 def spectrum(sound: Samples) -> Samples:
     """The magnitudes in 32 ms of sound, `HERTZ` apart."""
-    return np.abs(np.fft.rfft(sound * TAPER, 2 * WINDOW))
+    return np.abs(np.fft.rfft(sound * TAPER, 2 * WINDOW, norm="ortho"))  # So in single precision.
 
 
 def measure(spectrum: Samples) -> Pitch:
@@ -41,13 +45,11 @@ def measure(spectrum: Samples) -> Pitch:
     That is taken of magnitudes, not powers, so that it takes a row of harmonics to score well,
     and one resonance does not.
     """
-    magnitudes = spectrum[: BAND.stop].copy()
-    magnitudes[: BAND.start] = 0
-    power = magnitudes.dot(magnitudes)
-    above_boom = magnitudes[BOOM:].dot(magnitudes[BOOM:])
+    magnitudes, high = spectrum[BAND], spectrum[BOOM : BAND.stop]
+    power, above_boom = float(magnitudes.dot(magnitudes)), float(high.dot(high))
     if above_boom <= 0.03 * power:
         return Pitch()
-    correlation = np.fft.irfft(magnitudes, 2 * WINDOW)
+    correlation = magnitudes.dot(COSINES)
     likeness = correlation[PERIODS] * LIFT
     best = int(likeness.argmax())
     periodicity = float(likeness[best] / correlation[0])
@@ -59,7 +61,7 @@ def measure(spectrum: Samples) -> Pitch:
         2 * max(2 * peak - before - after, abs(after - before), 1e-20)
     )
     # One strong harmonic repeats early too, but a voice has its fundamental beneath it.
-    shrill = bool(above_boom > 0.9 * power) and any(
+    shrill = above_boom > 0.9 * power and any(
         correlation[part] > 0.9 * peak
         for parts in range(2, 7)
         if (part := round(period / parts)) in SHRILL

@@ -97,7 +97,7 @@ class TurnTaker:
 
     def _confirms(self, moment: Moment, *, deaf: bool) -> bool:
         voice = self._voice
-        if not (voice.certain if moment.model_speaking else voice.likely):
+        if voice.dormant or not (voice.certain if moment.model_speaking else voice.likely):
             return False
         # Asked even when deaf, since that is how an echo is known to be unstable still.
         if self._is_echo() or deaf:

@@ -4,7 +4,9 @@ import sys
 import numpy as np
 import pytest
 
+from antiphon.audio import echo
 from antiphon.vad.cues import Duck, Notice, Restore, SpeechEnd, SpeechStart
+from antiphon.vad.detectors import Earshot
 from antiphon.vad.listener import Listener
 from support.listening import Call
 from support.room import echo_of, noise, place
@@ -213,3 +215,35 @@ def test_importing_the_settings_loads_nothing_heavy():
     code = "import sys, antiphon.vad, antiphon.vad.cues; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "earshot", "webrtcvad", "pywebrtc_audio", "onnxruntime"} & set(loaded)
+
+
+class Counting(Earshot):
+    def __init__(self):
+        super().__init__()
+        self.frames = 0
+
+    def score(self, frame):
+        self.frames += 1
+        return super().score(frame)
+
+
+@pytest.mark.parametrize("tilt", [0, 0.5], ids=["white", "pink"])
+def test_the_detector_is_spared_a_quiet_room_but_hears_what_leads_up_to_a_voice(tilt):
+    spectrum = np.fft.rfft(noise(14))
+    room = np.fft.irfft(spectrum / (1 + np.arange(len(spectrum)) / 1_400) ** tilt)
+    mic, detector = place(14, (10, speech())) + room.astype(np.float32), Counting()
+    call = Call(detector=lambda: detector).hear(mic[: 10 * RATE])
+    assert detector.frames < 100  # of 625
+    spared = detector.frames
+    call.hear(mic[10 * RATE : round(10.3 * RATE)])
+    assert call.kinds == [SpeechStart] and detector.frames - spared >= 40
+
+
+def test_an_echo_is_not_sought_in_a_quiet_microphone_but_is_found_when_it_comes(monkeypatch):
+    searches = []
+    compare = echo.Comparison
+    monkeypatch.setattr(echo, "Comparison", lambda *pair: searches.append(1) or compare(*pair))
+    call = Call().hear(noise(2)).hear(noise(6), REPLY)
+    assert not searches
+    call.hear(place(6, (0, echo_of(REPLY, -10))) + noise(6), REPLY)
+    assert searches and SpeechStart not in call.kinds
