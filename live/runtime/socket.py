@@ -33,6 +33,7 @@ from .tap import Tap
 PING_INTERVAL = 5.0
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_UNSENT_BYTES = 64 * 2**20
+TLS_READ_BYTES = 2**14
 CLOSE_TIMEOUT = 1.0
 _PING = b"there?"
 
@@ -43,12 +44,21 @@ def send_at_once(transport: asyncio.BaseTransport) -> None:
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
+def shrink_read_buffer(transport: asyncio.BaseTransport) -> None:
+    """asyncio gives each TLS connection 256 kB, half of a session's memory, and has no option."""
+    tls: Any = getattr(transport, "_ssl_protocol", None)
+    if hasattr(tls, "_ssl_buffer_view"):  # not with another loop, such as uvloop
+        tls.max_size, tls._ssl_buffer = TLS_READ_BYTES, bytearray(TLS_READ_BYTES)
+        tls._ssl_buffer_view = memoryview(tls._ssl_buffer)
+
+
 class _Connection(ClientConnection):
     heard_at = 0.0
     pulse: Pulse | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         send_at_once(transport)  # a SOCKS proxy's is such a socket
+        shrink_read_buffer(transport)
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:

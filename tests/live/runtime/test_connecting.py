@@ -16,7 +16,7 @@ from antiphon.live import Agent, ConfigurationError, Endpoint, LinkError, NoEndp
 from antiphon.live.providers.gemini.provider import Gemini, model_path
 from antiphon.live.runtime import credentials as fetching
 from antiphon.server.clock import on_virtual_time
-from support.peer import MANUAL, handle, listening, pause
+from support.peer import MANUAL, audio, handle, hum, listening, pause
 
 KEY = "AIza-very-secret"
 
@@ -158,6 +158,20 @@ async def test_a_proxy_and_an_authority_from_the_environment_are_honoured(monkey
         async with connect(MANUAL, endpoint) as session:
             assert session.phase == "Active"
     assert asked == [[b"CONNECT", f"127.0.0.1:{peer.port}".encode()]] * 2
+
+
+async def test_a_frame_far_larger_than_the_tls_read_buffer_arrives_whole():
+    authority, trust = trustme.CA(), ssl.create_default_context()
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(trust)
+    async with listening(ssl=context) as peer:
+        endpoint = Endpoint(peer.url.replace("ws", "wss"), proxy=None, ssl=trust)
+        async with connect(MANUAL, endpoint) as session:
+            await session.send_text("Hum.")
+            await peer.wire.send(audio(20))
+            sound = await anext(event async for event in session if event.type == "model_audio")
+    assert sound.pcm == hum(20)
 
 
 @on_virtual_time
