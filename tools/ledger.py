@@ -138,8 +138,9 @@ class Effects:
 
     def for_repeat(self, fingerprint: str, *, unprompted: bool) -> Effect | None:
         """What a call with this fingerprint gets in place of a run of its own."""
+        now = self._now()
         for effect in self._alike.get(fingerprint, ()):
-            age = self._now() - effect.ended
+            age = now - effect.ended
             doubted = (effect.in_doubt or unprompted) and age < DOUBT_SECONDS
             if doubted or (effect.dedupe and age < REUSE_SECONDS):
                 return effect
@@ -173,9 +174,9 @@ class Effects:
 
     def user_moved_on(self, turn_id: int) -> None:
         """The model is answering this turn of the user's, so it has done with what it had got."""
-        effects = list(self._by_call.values())
+        now, effects = self._now(), list(self._by_call.values())
         for effect in effects:
-            age = self._now() - effect.ended
+            age = now - effect.ended
             # A model that was only told of a withheld result may still ask for it. But once
             # something else has been done, as in "on, off, on", the repeat is meant.
             awaited = effect.withheld and effect is effects[-1] and age < REUSE_SECONDS
