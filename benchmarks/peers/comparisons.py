@@ -72,9 +72,11 @@ GEMINI = Comparison(
             "Sessions on one core", ("antiphon", "floor", "genai", "livekit", "pipecat"), least=100
         ),
         "capacity_vad": Capacity(
-            "… with a local VAD", ("antiphon", "livekit", "pipecat"), ("vad",)
+            "… with a local VAD", ("antiphon", "livekit", "pipecat"), ("vad",), least=100
         ),
-        "capacity_echo": Capacity("… and echo cancellation", ("antiphon",), ("vad", "echo")),
+        "capacity_echo": Capacity(
+            "… and echo cancellation", ("antiphon",), ("vad", "echo"), least=60
+        ),
     },
 )
 OPENAI = Comparison(

@@ -14,8 +14,8 @@ PEERS = {
     "genai": ["google-genai==3.12.0"],
     "livekit": ["livekit-agents==1.8.10", "livekit-plugins-google==1.8.9"],
     "pipecat": ["pipecat-ai[google]==1.15.0"],
-    "openai": ["openai[realtime]==3.76.1"],
-    "agents": ["openai-agents==0.30.0", "openai[realtime]==3.76.1"],
+    "openai": ["openai[realtime]==3.77.0"],
+    "agents": ["openai-agents==0.30.0", "openai[realtime]==3.77.0"],
 }
 
 

@@ -5,16 +5,19 @@ import random
 from statistics import median
 from time import monotonic
 
+from ..rig.limit import highest
 from ..rig.runner import FRAME_SECONDS
 from ..rig.trial import trial
 from .environments import python
 
 MESSAGES = 10_000
 TOOL_CALLS = 20
-ASYNC_TOOLS_ONLY = ("livekit", "pipecat")
+PIPELINES = ("livekit", "pipecat")
+"""These take async tools only, and hold far fewer sessions."""
+CONNECTING = 30
+"""Seconds after which a client that has not got all its sessions going is overloaded."""
 TURN_SECONDS = 4
 SESSIONS = 20
-LADDER = (5, 10, 20, 30, 50, 75, 100, 150, 200)
 LATE = 0.1
 """Seconds that a piece may be behind its time: the depth of a usual jitter buffer."""
 
@@ -30,7 +33,7 @@ async def flat_out(client, protocol):
         figures = {"start": line.setup_at - run.started_at}
         await asyncio.sleep(0.5)
         await _speech_cost(run, line, 100)  # to warm up
-        for tool in ["async_tool"] + ["sync_tool"] * (client not in ASYNC_TOOLS_ONLY):
+        for tool in ["async_tool"] + ["sync_tool"] * (client not in PIPELINES):
             figures[tool] = median([await _tool_turn(line, tool) for _ in range(TOOL_CALLS)])
         figures["speech"] = await _speech_cost(run, line, MESSAGES)
         figures["microphone"] = await _microphone_cost(run, line, MESSAGES)
@@ -106,16 +109,19 @@ async def _turn_after_turn(line):
 
 
 async def capacity(client, protocol, *options):
-    """The highest step of the ladder at which no audio is late, either way, in any session."""
-    held = 0
-    async with _trial(client, protocol, *options, script=_endless_reply) as run:
-        for sessions in LADDER:
-            await run.grow_to(sessions)
+    """The most sessions with which no audio is late, either way, in any of them."""
+
+    async def holds(sessions):
+        # A new process each time, since an overloaded one is left with a backlog.
+        async with _trial(client, protocol, *options, script=_endless_reply) as run:
+            try:
+                await asyncio.wait_for(run.grow_to(sessions), CONNECTING)
+            except TimeoutError:
+                return False
             # A second look, since catching up after the new connections may spoil the first.
-            if not (await _on_time(run) or await _on_time(run)):
-                break
-            held = sessions
-    return held
+            return await _on_time(run) or await _on_time(run)
+
+    return await highest(holds, first=SESSIONS if client in PIPELINES else 4 * SESSIONS)
 
 
 async def _endless_reply(line):

@@ -3,8 +3,8 @@
 from statistics import median
 
 from ..page import judged, row
+from ..rig.limit import MOST
 from .comparisons import NAMES
-from .measures import LADDER
 
 KEPT_UP = 0.98
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -33,7 +33,7 @@ def number(value):
 
 
 def sessions(count):
-    return f"{count}+" if count == LADDER[-1] else str(count or f"under {LADDER[0]}")
+    return f"{count}+" if count == MOST else str(count)
 
 
 def _ratio(figures, most, rivals):

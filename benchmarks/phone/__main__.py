@@ -35,10 +35,10 @@ async def main(chosen):
     turns, rows, one = real_turns(DATA / "audio/turns"), [], None
     if "antiphon" in chosen:
         one = await measures.crowd(antiphon, turns)
-        rows += [*crowd_rows("One core", one, 30), memory_row(one, 3)]
+        rows += [*crowd_rows("One core", one, 50), memory_row(one, 3)]
     if "echo_off" in chosen:
         found = await measures.crowd(lambda: antiphon("--no-echo-cancellation"), turns)
-        rows += crowd_rows("One core, without echo cancellation", found, 30)
+        rows += crowd_rows("One core, without echo cancellation", found, None)
     if "turns" in chosen:
         found = await measures.crowd(lambda: antiphon(models=True), turns)
         rows += crowd_rows("One core, with the `turns` models", found, None)

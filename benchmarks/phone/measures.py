@@ -14,12 +14,13 @@ from antiphon.audio.resample import Resampler
 from antiphon.audio.samples import to_mulaw
 from antiphon.live import Agent, ClientDetection, Endpoint, connect
 
+from ..rig.limit import highest
 from ..rig.runner import MODELS, App
 from .bridge import antiphon
 from .callers import Caller, Notes, hiss, keep_calling
 from .model import REPLY_SECONDS
 
-STEPS = 2, 5, *range(10, 40, 5), *range(40, 210, 10)
+FEWEST, FIRST_TRY = 2, 20
 RAMP, WINDOW = 6, 15
 LATE = 0.1
 PAIRS = 12
@@ -39,6 +40,10 @@ class Window:
     def holds(self):
         return self.lateness < LATE and self.unanswered < 0.1
 
+    @property
+    def is_hopeless(self):
+        return self.lateness > 10 * LATE
+
 
 @dataclass(frozen=True)
 class Crowd:
@@ -49,29 +54,31 @@ class Crowd:
 
 
 async def crowd(start_bridge, turns):
-    """A step holds if no sound is late in either direction, at the first or the second try."""
-    windows, callers = {}, []
-    async with start_bridge() as bridge:
-        async with Caller(bridge.url, Notes()) as first:
-            for turn in turns[:2]:
-                await first.ask(turn)
-        for calls in STEPS:
-            callers += [
+    """A count holds if no sound is late in either direction, at the first or the second try."""
+    windows = {}
+
+    async def holds(calls):
+        # A new process each time, since an overloaded one is left with a backlog, and larger.
+        async with start_bridge() as bridge:
+            async with Caller(bridge.url, Notes()) as first:
+                await first.ask(min(turns, key=len))
+            callers = [
                 asyncio.create_task(keep_calling(bridge.url, turns, bridge.notes, seed))
-                for seed in range(len(callers), calls)
+                for seed in range(calls)
             ]
             await asyncio.sleep(RAMP)
-            if not (window := await _watch(bridge, calls)).holds:
+            if not (window := await _watch(bridge, calls)).holds and not window.is_hopeless:
                 window = await _watch(bridge, calls)
-            if windows and (not window.holds or any(caller.done() for caller in callers)):
-                break
             windows[calls] = window
-        for caller in callers:
-            caller.cancel()
-        await asyncio.wait(callers)
-    fewest, most = min(windows), max(windows)
-    growth = (windows[most].megabytes - windows[fewest].megabytes) / max(most - fewest, 1)
-    return Crowd(most, windows[most], growth, window.rig_cpu > 0.9)
+            dropped = [caller for caller in callers if not caller.cancel()]
+            await asyncio.gather(*callers, return_exceptions=True)
+        return window.holds and not dropped
+
+    await holds(FEWEST)
+    most = await highest(holds, FIRST_TRY)
+    growth = (windows[most].megabytes - windows[FEWEST].megabytes) / max(most - FEWEST, 1)
+    next_tried = min((calls for calls in windows if calls > most), default=most)
+    return Crowd(most, windows[most], growth, windows[next_tried].rig_cpu > 0.9)
 
 
 async def _watch(bridge, calls):
