@@ -52,8 +52,12 @@ CARRIERS: dict[str, Carrier] = {
         media_format=("media_format", "mediaFormat"),
         stream_id=None,
         markup="TeXML",
-        # Or it would take MP3, and send whatever codec the call has.
-        stream_attributes=' bidirectionalMode="rtp" codec="PCMU" bidirectionalCodec="PCMU"',
+        stream_attributes=(
+            # Or it would take MP3, and send whatever codec the call has.
+            ' bidirectionalMode="rtp" codec="PCMU" bidirectionalCodec="PCMU"'
+            # Or it would dial a closed stream again, and a call that has ended would begin anew.
+            ' enableReconnect="false"'
+        ),
     ),
 }
 

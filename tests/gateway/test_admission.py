@@ -163,7 +163,7 @@ async def test_the_twiml_is_what_twilios_package_writes(tmp_path):
 
 
 @on_virtual_time
-async def test_the_texml_asks_for_sound_both_ways_and_shows_no_token():
+async def test_the_texml_asks_for_sound_both_ways_and_no_redial_and_shows_no_token():
     async with exchange() as line:
         [stream] = ElementTree.fromstring(line.gateway.markup("telnyx")).iterfind("Connect/Stream")
     assert stream.attrib == {
@@ -171,4 +171,5 @@ async def test_the_texml_asks_for_sound_both_ways_and_shows_no_token():
         "bidirectionalMode": "rtp",
         "codec": "PCMU",
         "bidirectionalCodec": "PCMU",
+        "enableReconnect": "false",
     }
