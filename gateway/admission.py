@@ -9,6 +9,7 @@ import base64
 import hashlib
 import hmac
 import ipaddress
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
@@ -37,13 +38,14 @@ def is_from_carrier(
     if rules.proof == "token":
         return _same(proof or _token_in(url), credential)
     settings = given.get("x-twilio-webhooks-signature-settings", "").replace(" ", "")
-    hash = _HASHES.get(_value_in(settings, "algorithm", ","), "sha1")
-    # Twilio may sign it with or without a last slash, and the usual port.
+    if not (hash := _HASHES.get(_value_in(settings, "algorithm", ",").upper() or "HMAC_SHA1")):
+        return False
+    # Twilio may sign it with or without a last slash, and with or without the port.
     parts = urlsplit(url)
-    host, path = parts.netloc.removesuffix(":443"), parts.path.rstrip("/")
+    host, path = re.sub(r":\d+$", "", parts.netloc), parts.path.rstrip("/")
     forms = [
         parts._replace(netloc=netloc, path=path + slash).geturl()
-        for netloc in (host, f"{host}:443")
+        for netloc in (host, f"{host}:443" if host == parts.netloc else parts.netloc)
         for slash in ("", "/")
     ]
     return sum(_same(proof, _signed(credential, form, hash)) for form in forms) > 0

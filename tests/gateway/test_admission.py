@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from twilio.request_validator import RequestValidator
+from twilio.request_validator import RequestValidator, get_signature_algorithm
 from twilio.twiml.voice_response import VoiceResponse
 from websockets.exceptions import InvalidStatus
 
@@ -37,6 +37,23 @@ def test_what_twilios_package_signs_is_let_in_and_nothing_else(token, url):
 def test_twilio_may_sign_another_form_of_the_url(form):
     assert is_from_carrier("twilio", URL, signed(form), "12345")
     assert is_from_carrier("twilio", form, signed(URL), "12345")
+
+
+@pytest.mark.parametrize("host", ["example.com", "[2001:db8::1]"])
+def test_twilio_may_leave_out_any_port_but_signs_no_other(host):
+    url = f"wss://{host}:8443/media"
+    assert is_from_carrier("twilio", url, signed(f"wss://{host}/media"), "12345")
+    assert not is_from_carrier("twilio", url, signed(f"wss://{host}:9443/media"), "12345")
+
+
+@pytest.mark.parametrize("algorithm", ["HMAC_SHA1", "hmac_sha256", "HMAC_SHA512", ""])
+@pytest.mark.parametrize("used", ["HMAC_SHA1", "HMAC_SHA256"])
+def test_a_signatures_algorithm_is_read_as_twilios_package_reads_it(algorithm, used):
+    twilio, settings = RequestValidator("12345"), f"key=SK1, algorithm={algorithm}"
+    signature = twilio.compute_signature(URL, {}, used)
+    headers = {"X-Twilio-Signature": signature, "X-Twilio-Webhooks-Signature-Settings": settings}
+    valid = twilio.validate(URL, {}, signature, get_signature_algorithm(settings))
+    assert is_from_carrier("twilio", URL, headers, "12345") == valid
 
 
 def test_a_signature_with_sha256_counts_only_if_the_header_says_so():
