@@ -106,7 +106,7 @@ class Gateway:
             self._server = await serve(
                 self._take_call,
                 sock=listener,
-                process_request=self._route,
+                process_request=self._answer,
                 server_header=None,
                 compression=None,
                 max_size=self._service.limits.frame_bytes,
@@ -150,12 +150,17 @@ class Gateway:
             raise GatewayError("The gateway has not started: enter it with `async with`.")
         return self._doors
 
-    def _route(self, socket: ServerConnection, request: Request) -> Response | None:
+    def _answer(self, socket: ServerConnection, request: Request) -> Response | None:
+        if (answer := self._route(request)) and request.method == "HEAD":
+            answer.body = b""
+        return answer
+
+    def _route(self, request: Request) -> Response | None:
         """None lets a call in."""
         route, target, doors = _route_of(request), request.path, self._started()
         headers = {name.lower(): value for name, value in request.headers.raw_items()}
         if request.method not in ("GET", "HEAD"):
-            return response(HTTPStatus.METHOD_NOT_ALLOWED, "Method not allowed.\n", Allow="GET")
+            return response(HTTPStatus.METHOD_NOT_ALLOWED, "Not allowed.\n", Allow="GET, HEAD")
         if route == "healthz":
             health = {"status": "ok", "calls": self.calls, "max_calls": self._capacity.most}
             return response(HTTPStatus.OK, json.dumps(health) + "\n", "application/json")

@@ -153,17 +153,32 @@ def test_a_cookie_stands_for_one_token_only():
     assert other.objection("page", "/talk", headers) == "no valid token"
 
 
+async def answer_to(request_line, gateway):
+    reader, writer = await asyncio.open_connection(*gateway.url[7:].split(":"))
+    writer.write(f"{request_line}\r\n\r\n".encode())
+    head, _, body = (await reader.read()).partition(b"\r\n\r\n")
+    writer.close()
+    return head, body
+
+
 @pytest.mark.parametrize("request_line", ["GET /healthz HTTP/1.1", "GET /healthz/?a HTTP/1.0"])
 @on_virtual_time
 async def test_health_needs_no_credential(request_line):
     async with exchange(max_calls=4) as line, line.call():
         assert line.gateway.url.startswith("http://127.0.0.1:")
-        reader, writer = await asyncio.open_connection(*line.gateway.url[7:].split(":"))
-        writer.write(f"{request_line}\r\n\r\n".encode())
-        head, _, body = (await reader.read()).partition(b"\r\n\r\n")
-        writer.close()
+        head, body = await answer_to(request_line, line.gateway)
     assert head.startswith(b"HTTP/1.1 200")
     assert json.loads(body) == {"status": "ok", "calls": 1, "max_calls": 4}
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/", "/twilio", "/nothing"])
+@on_virtual_time
+async def test_head_gets_the_headers_of_get_and_no_body(path):
+    async with exchange() as line:
+        head, body = await answer_to(f"GET {path} HTTP/1.1", line.gateway)
+        assert body and await answer_to(f"HEAD {path} HTTP/1.1", line.gateway) == (head, b"")
+        head, _ = await answer_to(f"POST {path} HTTP/1.1", line.gateway)
+    assert head.startswith(b"HTTP/1.1 405") and b"Allow: GET, HEAD" in head
 
 
 @on_virtual_time
