@@ -31,6 +31,7 @@ from ...live import (
     TurnCompleted,
     UserTranscript,
 )
+from ...live.core.draft import SESSION_ENDED
 from ...tools import CallStatus, ToolCall
 
 Message: TypeAlias = dict[str, object]
@@ -40,12 +41,12 @@ LONGEST_ARGUMENT = 500
 _NOTICES = {"call_ending": "not_sent", "input_lost": "input_lost", "link_lost": "link_lost"}
 """The problems that a visitor would otherwise be misled by."""
 _WHY = {
-    "the session ended": "call_ended",
+    SESSION_ENDED: "call_ended",
     "the server never replied": "timed_out",
     "the link was down for too long": "link_down",
     "suspended: the link is down": "link_down",
 }
-"""Those reasons for a turn's outcome that are the session's own."""
+"""Those reasons for a turn's outcome that are the session's own. A test provokes each."""
 _STATES = {
     Phase.USER_SPEAKING: "hearing",
     Phase.MODEL_SPEAKING: "speaking",

@@ -360,6 +360,18 @@ async def test_a_model_that_stays_out_of_reach_is_told_as_that():
 
 
 @on_virtual_time
+async def test_so_is_one_that_comes_back_too_late_for_what_was_said():
+    async with calling(Agent(standby=Standby())) as (server, page):
+        server.refuse_setup(times=15)
+        server.drop()
+        await page.next("state", state="reconnecting")
+        await page.speak()
+        assert (await page.next("turn"))["why"] == "link_down"
+        await page.next("state", state="listening")
+    assert {"type": "notice", "code": "link_lost"} not in page.messages
+
+
+@on_virtual_time
 async def test_text_that_comes_during_a_forced_goodbye_is_told_as_not_sent():
     def hang_up(context: ToolContext) -> None:
         """End the call."""
