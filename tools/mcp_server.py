@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from .errors import ToolError
+from .image import MAX_IMAGE_BYTES
 from .mcp_secrets import Secrets
+from .outcome import MAX_IMAGES
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from .mcp_listing import Listing, McpTools
 
 OPEN_TIMEOUT = 60.0  # `npx` and `uvx` may download the server first
+LARGEST_EVENT = 2 * MAX_IMAGES * MAX_IMAGE_BYTES
+"""Bytes: any result that a tool may return, in base64. The SDK's own limit is 1 MiB."""
 
 _HEADER_VALUE = re.compile(r"([!-~]+([ \t]+[!-~]+)*)?")
 
@@ -150,7 +154,10 @@ class McpServer:
                 http = httpx2.AsyncClient(headers=self.headers, timeout=timeout)
                 await stack.enter_async_context(http)
                 server = streamable_http_client(
-                    self.source, http_client=http, keep_open_on_network_error=True
+                    self.source,
+                    http_client=http,
+                    max_sse_event_size=LARGEST_EVENT,
+                    keep_open_on_network_error=True,
                 )
             else:
                 command, *args = map(str, self.source)

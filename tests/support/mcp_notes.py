@@ -44,8 +44,12 @@ def file_away(folder: Folder) -> str:
 
 
 @server.tool()
-def snapshot():
-    return ["The desk", Image(data=b"\x89PNG\r\n\x1a\n....", format="png")]
+async def snapshot(context: Context, size: int = 12):
+    # Over HTTP, a notice makes the answer an event stream, which older servers always send.
+    await context.session.send_progress_notification(
+        "snapshot", 1, related_request_id=context.request_id
+    )
+    return ["The desk", Image(data=b"\x89PNG\r\n\x1a\n".ljust(size, b"."), format="png")]
 
 
 @server.tool()

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from antiphon.tools import McpServer, ToolError, Toolset, mcp_server
+from antiphon.tools.image import MAX_IMAGE_BYTES
 from support.dispatch import Desk
 
 COMMAND = [sys.executable, Path(__file__).parents[1] / "support" / "mcp_notes.py"]
@@ -62,6 +63,13 @@ async def test_a_servers_tools_keep_the_promises_until_it_dies_and_then_give_err
             call = await desk.call(id, name)
             assert call.status == "failed"
             assert "server cannot be reached" in call.error
+
+
+@pytest.mark.long
+async def test_the_largest_image_that_a_tool_may_return_gets_through(source):
+    async with McpServer(source, only=["snapshot"]).open() as (snapshot,):
+        _, image = await snapshot(size=MAX_IMAGE_BYTES)
+    assert len(image.data) == MAX_IMAGE_BYTES
 
 
 @pytest.mark.long
