@@ -32,7 +32,7 @@ CLOSING_SILENCE = 3
 SEED_REPLY_WAIT = 5.0
 
 _CONTROL_TOKEN = re.compile(r"<(?:ctrl|unused)\d+>")
-_TOKEN_BEGUN = re.compile(r"<(?:c|ct|ctr|ctrl\d*)?\Z")
+_TOKEN_BEGUN = re.compile(r"<(?:c|ct|ctr|u|un|unu|unus|unuse|(?:ctrl|unused)\d*)?\Z")
 _OTHER_PROTOCOL = "The server speaks OpenAI Realtime. Set `protocol`, or --protocol, to openai."
 
 

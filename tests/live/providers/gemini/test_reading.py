@@ -9,6 +9,8 @@ from antiphon.live.core.inputs import Cause
 from antiphon.live.providers.gemini import decode as messages
 from antiphon.live.providers.gemini.closes import classify
 from antiphon.live.providers.gemini.decode import UnreadableFrame, decode
+from antiphon.server.clock import on_virtual_time
+from support.peer import COMPLETE, GENERATED, audio, talking, words
 
 EVERYTHING = {
     "serverContent": {
@@ -121,3 +123,14 @@ def test_any_close_has_a_meaning():
         reason = rng.randbytes(rng.randrange(124)).decode(errors="replace")
         code = rng.randrange(1000, 5000)
         assert classify(code, reason) == classify(code, "")
+
+
+@pytest.mark.parametrize("token", ["<ctrl46>", "<unused7>"])
+@on_virtual_time
+async def test_a_control_token_is_taken_out_wherever_it_is_split(token):
+    async with talking() as peer:
+        for cut in range(1, len(token)):
+            await peer.type("Hi")
+            pieces = words(f"Hello{token[:cut]}"), words(f"{token[cut:]} there.")
+            await peer.send(*pieces, audio(), GENERATED, COMPLETE)
+        assert [turn.text for turn in peer.turns] == ["Hello there."] * (len(token) - 1)
