@@ -21,6 +21,7 @@ class Share:
     """A generation's part of its turn's text. The words themselves are read from the turn."""
 
     characters: int = 0
+    """Apart from spaces, of which the core adds some."""
     withdrawn: bool = False
 
 
@@ -122,7 +123,7 @@ class Generation:
             self._waits_since, self._last_chunk = now, None  # a tool's time is no gap in the stream
             return
         if isinstance(part, inputs.ReplyText):
-            self.share.characters += 0 if part.aside else len(part.text)
+            self.share.characters += 0 if part.aside else sum(map(len, part.text.split()))
             if self.plan.speaks:  # a transcript only accompanies the chunks
                 return
         if self._last_chunk is not None and len(self.gaps) < MAX_GAPS:

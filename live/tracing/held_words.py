@@ -111,8 +111,11 @@ class _Reading:
         self.data = redaction.data if redaction else to_json
 
     def piece(self, start: int, end: int | None) -> str:
-        whole = len(self._real_text)
-        return self._aligned.piece(min(start, whole), whole if end is None else min(end, whole))
+        text = self._real_text
+        places = [*(at for at, each in enumerate(text) if not each.isspace()), len(text)]
+        last = len(places) - 1
+        end = last if end is None else end
+        return self._aligned.piece(places[min(start, last)], places[min(end, last)])
 
     @cached_property
     def _aligned(self) -> Alignment:

@@ -22,7 +22,7 @@ class Reading(Protocol):
     @property
     def turn(self) -> Turn: ...
     def piece(self, start: int, end: int | None) -> str:
-        """Of the turn's text, by the places of the real one."""
+        """Of the turn's text, by the real one's characters apart from spaces."""
         ...
 
     def data(self, value: object) -> Any:

@@ -9,7 +9,7 @@ from antiphon.live import Agent, Event, Guard
 from antiphon.live.tracing import held_words
 from antiphon.server import Call, Speech
 from antiphon.server.clock import on_virtual_time
-from antiphon.tools import ToolError
+from antiphon.tools import ToolError, tool
 from support import peer
 from support.either import STORY, Hotel, after, calling, speaker
 from support.redacted import CARD, NUMBER, files_with_digits, no_cards
@@ -101,6 +101,24 @@ async def test_each_generation_has_its_own_messages(telemetry, with_words):
     events, spans = telemetry.events("operation.details"), telemetry.spans(INFERENCE)
     assert [event.span_id for event in events] == [span.context.span_id for span in spans]
     assert [said(event.attributes[OUTPUT]) for event in events] == ["One moment.", "It is booked."]
+
+
+@on_virtual_time
+async def test_the_spaces_between_generations_move_no_letter_to_the_next(
+    protocol, telemetry, with_words
+):
+    @tool(background=True)
+    async def look(room: int) -> str:
+        """Look at a room."""
+        await asyncio.sleep(0.5)
+        return "free"
+
+    async with calling(protocol, Agent(tools=[look]), trace=True) as line:
+        line.server.say("One moment.", Call("look", {"room": 7}), "Looking.")
+        line.server.say("It is free.")
+        await line.ask("A room.")
+    outputs = telemetry.words(INFERENCE, OUTPUT)
+    assert [*map(said, outputs)] == ["One moment. Looking.", "It is free."]
 
 
 @on_virtual_time
