@@ -47,7 +47,7 @@ class _Impatient(psycopg.Connection[Any]):
     seconds = ANSWER_SECONDS
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
-        """psycopg's own has no deadline. Its steps say what they wait for in `selectors`' terms."""
+        """psycopg gives a statement no deadline. Its steps wait for events of `selectors`."""
         deadline = time.monotonic() + self.seconds
         try:
             wanted = next(gen)
