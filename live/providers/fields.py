@@ -5,8 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 TRANSCRIPT_FIELDS = {
-    "reply": [("outputAudioTranscription",)],
-    "user": [("inputAudioTranscription",), ("audio", "input", "transcription")],
+    "reply": [("outputAudioTranscription",), ("output_audio_transcription",)],
+    "user": [
+        ("inputAudioTranscription",),
+        ("input_audio_transcription",),
+        ("audio", "input", "transcription"),
+    ],
 }
 """Where each protocol's setup asks for the words of each side."""
 

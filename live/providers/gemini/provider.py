@@ -22,7 +22,7 @@ from ..summary import SUMMARY, Form
 from . import auth, traffic
 from .closes import NO_MARKS, classify
 from .profiles import DEFAULT_MODEL, Profile, at_level
-from .setup import Declaration, Setup
+from .setup import Declaration, Setup, in_camel_case
 from .summary import SummaryRequest
 from .wire import GeminiWire
 
@@ -66,7 +66,7 @@ class Gemini:
             detection=detection if isinstance(detection, ServerDetection) else None,
             compress_at=min(net, MAX_COMPRESSION_TRIGGER),
             resumable=True,
-            overrides=agent.setup,
+            overrides=in_camel_case(agent.setup),
         )
         where = f"{self._endpoint.platform} {address_of(self._endpoint_for(setup))} "
         return Plan(
@@ -135,7 +135,7 @@ class Gemini:
         return SummaryRequest(plan.setup, transcript, now, form)
 
     def setup_for_reading(self, raw: Mapping[str, Any]) -> Mapping[str, Any]:
-        generation: Mapping[str, Any] = raw.get("generationConfig") or {}
+        generation: Mapping[str, Any] = in_camel_case(raw).get("generationConfig") or {}
         voice = {name: value for name, value in generation.items() if name == "speechConfig"}
         return {"generationConfig": voice, "sessionResumption": None}
 

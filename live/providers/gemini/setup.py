@@ -4,9 +4,10 @@ One field that a model does not know closes the socket, so nothing is sent that 
 not allow, and nothing that merely repeats a default.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ....vad.settings import ServerDetection
 from ...core.ports import Line
@@ -43,6 +44,7 @@ class Setup:
     compress_at: int | None = None
     resumable: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    """In camel case."""
 
     def frames(self, handle: str | None = None, seed: Sequence[Line] = ()) -> list[bytes]:
         """The `setup` message, then what is to be sent once it has been accepted."""
@@ -67,11 +69,12 @@ class Setup:
         return self.profile.context_update and changed == other and bool(other.instructions)
 
     def context_update(self) -> bytes:
+        body = self._body()
         update = {
-            "systemInstruction": _text(self._instructions()),
-            "tools": {"tools": self._tools()},
+            "systemInstruction": body.get("systemInstruction"),
+            "tools": {"tools": body.get("tools", [])},
         }
-        return encode({"contextUpdate": update})
+        return encode({"contextUpdate": stated(update)})
 
     @property
     def declines_resumption(self) -> bool:
@@ -91,12 +94,12 @@ class Setup:
         return int(compression.get("triggerTokens", 0)) or None
 
     def _body(self) -> dict[str, Any]:
-        instructions = self._instructions()
+        instructions = in_language(self.instructions, self.language)
         hints = {"languageCodes": [self.language]} if self.language else {}
         body: dict[str, Any] = {
             "model": self.model,
             "generationConfig": self._generation(),
-            "systemInstruction": _text(instructions) if instructions else None,
+            "systemInstruction": {"parts": [{"text": instructions}]} if instructions else None,
             "tools": self._tools() or None,
             "realtimeInputConfig": self._detection() or None,
             "inputAudioTranscription": hints,
@@ -109,10 +112,10 @@ class Setup:
             body["contextWindowCompression"] = compression
         if self.proactive_audio and self.profile.proactive_audio != "always":
             body["proactivity"] = {"proactiveAudio": True}
-        return merged(stated(body), self.overrides)
-
-    def _instructions(self) -> str:
-        return in_language(self.instructions, self.language)
+        body = merged(stated(body), self.overrides)
+        if isinstance(raw := self.overrides.get("tools"), list) and raw:
+            body["tools"] = _beside(self._tools(), cast("list[Any]", raw))
+        return body
 
     def _generation(self) -> dict[str, Any]:
         voice = {"prebuiltVoiceConfig": {"voiceName": self.voice}} if self.voice else None
@@ -172,5 +175,23 @@ class Setup:
         )
 
 
-def _text(text: str) -> dict[str, Any]:
-    return {"parts": [{"text": text}]}
+def in_camel_case(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """The service also reads snake case, but a field has to be spelled as ours to be merged.
+
+    Labels are the user's own names, and so may be whatever a list holds, such as a schema.
+    """
+    return {
+        re.sub(r"_([a-z])", lambda found: found[1].upper(), name): (
+            in_camel_case(cast(Mapping[str, Any], value))
+            if isinstance(value, Mapping) and name != "labels"
+            else value
+        )
+        for name, value in raw.items()
+    }
+
+
+def _beside(own: list[dict[str, Any]], raw: list[Any]) -> list[Any]:
+    """A raw tool takes the place only of one of its own kind."""
+    objects = (cast(Mapping[str, Any], tool) for tool in raw if isinstance(tool, Mapping))
+    kinds = {kind for tool in objects for kind in in_camel_case(tool)}
+    return [*(tool for tool in own if kinds.isdisjoint(tool)), *raw]

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from antiphon.live import Agent, ConfigurationError, Endpoint, Profile, ServerDetection
+from antiphon.live import Agent, ConfigurationError, Endpoint, Guard, Profile, ServerDetection
 from antiphon.live.providers.gemini.provider import Gemini
 from antiphon.server.clock import on_virtual_time
-from antiphon.tools import tool
+from antiphon.tools import GoogleSearch, tool
 from support.peer import talking
 
 
@@ -71,6 +71,43 @@ async def test_every_option_reaches_the_setup(platform):
     assert "contextWindowCompression" not in setup
     gemini = Gemini(Endpoint.gemini("key"))
     assert ".v1alpha." in gemini.endpoint(gemini.plan(agent, {})).url
+
+
+@on_virtual_time
+async def test_raw_fields_in_snake_case_are_merged_and_not_sent_beside_ours():
+    raw = {
+        "generation_config": {"top_p": 0.9, "speech_config": {"language_code": "de-DE"}},
+        "session_resumption": None,
+        "labels": {"cost_centre": "a"},
+    }
+    setup = await setup_of(Agent(voice="Kore", setup=raw))
+    voice = {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": "Kore"}}, "languageCode": "de-DE"}
+    expected = {"responseModalities": ["AUDIO"], "speechConfig": voice, "topP": 0.9}
+    assert (setup["generationConfig"], setup["labels"]) == (expected, raw["labels"])
+    assert not setup.keys() & {"generation_config", "sessionResumption"}
+
+
+def test_a_guards_transcript_cannot_be_turned_off_in_snake_case_either():
+    with pytest.raises(ConfigurationError, match="turns off the transcript"):
+        Agent(guards=[Guard(bool)], setup={"output_audio_transcription": None})
+
+
+@on_virtual_time
+async def test_a_raw_tool_goes_beside_the_agents_own_and_replaces_only_its_like():
+    search = {"googleSearch": {"timeRangeFilter": {"startTime": "2026-01-01T00:00:00Z"}}}
+    setup = await setup_of(Agent(tools=[weather, GoogleSearch()], setup={"tools": [search]}))
+    own, raw = setup["tools"]
+    assert (own["functionDeclarations"][0]["name"], raw) == ("weather", search)
+
+
+@on_virtual_time
+async def test_an_update_in_mid_call_keeps_the_raw_tools():
+    agent = Agent("Old.", setup={"tools": (raw := [{"googleSearch": {}}])})
+    async with talking(agent, platform="vertex") as peer:
+        await peer.session.update(instructions="New.")
+        await peer.type("Go")
+        update = {"systemInstruction": {"parts": [{"text": "New."}]}, "tools": {"tools": raw}}
+        assert peer.wire.messages[0] == {"contextUpdate": update}
 
 
 @on_virtual_time
