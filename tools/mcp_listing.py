@@ -15,6 +15,7 @@ from mcp.client.subscriptions import ListenNotSupportedError
 
 from .definition import AnyTool, Options
 from .errors import ToolError
+from .mcp_link import Link
 from .mcp_secrets import Secrets
 from .mcp_tool import mcp_tool
 
@@ -40,6 +41,7 @@ class McpTools(list[AnyTool]):
 class Listing:
     def __init__(
         self,
+        link: Link,
         secrets: Secrets,
         *,
         only: Choice,
@@ -48,12 +50,13 @@ class Listing:
         timeout: float | None,
     ) -> None:
         self.tools = McpTools()
+        self._link = link
         self._secrets = secrets
         self._only = only
         self._confirm = confirm
         self._dedupe = dedupe
         self._timeout = timeout
-        self._first_names: set[str] = set()
+        self._first_names: set[str] | None = None
         self._made: dict[str, tuple[object, AnyTool]] = {}
         """Each tool by name, after what it was made from."""
         self._stale = asyncio.Event()
@@ -65,12 +68,13 @@ class Listing:
 
     async def load(self, client: Client) -> None:
         listed = await _fetch(client)
-        for choice in self._only, self._confirm, self._dedupe:
-            # A misspelt name in `confirm` would leave the real tool unguarded.
-            if missing := _missing(choice, listed):
-                raise ToolError(f"it has no tool {min(missing)!r}, only {sorted(listed)}")
-        self._first_names = set(listed)
-        self._take(client, listed)
+        if self._first_names is None:
+            for choice in self._only, self._confirm, self._dedupe:
+                # A misspelt name in `confirm` would leave the real tool unguarded.
+                if missing := _missing(choice, listed):
+                    raise ToolError(f"it has no tool {min(missing)!r}, only {sorted(listed)}")
+            self._first_names = set(listed)
+        self._take(listed)
 
     async def follow(self, client: Client, until: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as group:
@@ -102,7 +106,7 @@ class Listing:
             self._stale.clear()
             try:
                 async with asyncio.timeout(LIST_TIMEOUT):
-                    self._take(client, await _fetch(client))
+                    self._take(await _fetch(client))
                 pause = FIRST_PAUSE
             except Exception as error:
                 if pause == FIRST_PAUSE:
@@ -112,7 +116,7 @@ class Listing:
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_PAUSE)
 
-    def _take(self, client: Client, listed: dict[str, mcp_types.Tool]) -> None:
+    def _take(self, listed: dict[str, mcp_types.Tool]) -> None:
         confirms, dedupes = (self._guard(c, listed) for c in (self._confirm, self._dedupe))
         made: dict[str, tuple[object, AnyTool]] = {}
         skipped: dict[str, str] = {}
@@ -125,7 +129,7 @@ class Listing:
                 made[name] = known
                 continue
             try:
-                made[name] = origin, mcp_tool(client, entry, self._secrets, **options)
+                made[name] = origin, mcp_tool(self._link, entry, self._secrets, **options)
             except ToolError as error:
                 skipped[name] = self._secrets.hide(str(error))
                 if name not in self.tools.skipped:
@@ -137,8 +141,8 @@ class Listing:
 
     def _guard(self, choice: Choice, listed: Collection[str]) -> Callable[[str], bool]:
         """While a guarded tool is gone, any newcomer may be that tool under another name."""
-        gone = bool(_missing(choice, listed))
-        return lambda name: _has(choice, name) or (gone and name not in self._first_names)
+        gone, first = bool(_missing(choice, listed)), self._first_names or ()
+        return lambda name: _has(choice, name) or (gone and name not in first)
 
 
 async def _fetch(client: Client) -> dict[str, mcp_types.Tool]:

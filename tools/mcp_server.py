@@ -2,7 +2,8 @@
 
 `McpServer` is only a description, which agents and sessions can share: each `open()` makes a
 connection of its own. This module does not import the SDK until then, since that is an extra and
-slow to load. `mcp_listing.py` keeps the list of tools, and `mcp_tool.py` makes each one.
+slow to load. `mcp_listing.py` keeps the list of tools, `mcp_tool.py` makes each one, and
+`mcp_link.py` carries their calls.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ from .outcome import MAX_IMAGES
 if TYPE_CHECKING:
     from mcp import Client
 
+    from .mcp_link import Link
     from .mcp_listing import Listing, McpTools
 
 OPEN_TIMEOUT = 60.0  # `npx` and `uvx` may download the server first
@@ -64,20 +66,20 @@ class McpServer:
             raise ToolError(
                 "MCP needs an extra. In Antiphon's folder, run: pip install '.[mcp]'"
             ) from error
+        from .mcp_link import Link
 
         # The SDK cancels the task that entered it when its transport fails, so it gets its own.
         ready: asyncio.Future[McpTools] = asyncio.get_running_loop().create_future()
-        closing = asyncio.Event()
-        holder = asyncio.create_task(self._hold(ready, closing), name="MCP server")
+        link = Link()
+        holder = asyncio.create_task(self._hold(ready, link), name="MCP server")
         try:
-            await asyncio.wait([ready, holder], timeout=OPEN_TIMEOUT, return_when="FIRST_COMPLETED")
+            await asyncio.wait([ready, holder], return_when="FIRST_COMPLETED")
             if not ready.done():
-                why = holder.result() if holder.done() else f"no answer in {OPEN_TIMEOUT:g} s"
-                raise ToolError(f"Cannot use the MCP server {self._label}: {why}")
+                raise ToolError(f"Cannot use the MCP server {self._label}: {holder.result()}")
             yield ready.result()
         finally:
-            closing.set()
-            if not ready.done():
+            link.close()
+            if not link.client:
                 holder.cancel()
             await asyncio.wait([holder])  # the SDK bounds each step of its shutdown
 
@@ -113,7 +115,7 @@ class McpServer:
             given = [command.partition(" -")[2], *args]  # a whole command line, by mistake
         return Secrets([*given, *(self.env or {}).values(), *(self.headers or {}).values()])
 
-    async def _hold(self, ready: asyncio.Future["McpTools"], closing: asyncio.Event) -> str:
+    async def _hold(self, ready: asyncio.Future["McpTools"], link: "Link") -> str:
         """Keep the connection until told to close. Returns what ended it sooner.
 
         Only in words: the exception, or one in its chain, may quote a key.
@@ -122,23 +124,30 @@ class McpServer:
 
         secrets = self._secrets()
         listing = Listing(
+            link,
             secrets,
             only=True if self.only is None else self.only,
             confirm=self.confirm,
             dedupe=self.dedupe,
             timeout=self.timeout,
         )
-        try:
-            with secrets.hidden_from_logs():
-                async with self._connect(listing) as client:
-                    await listing.load(client)
-                    ready.set_result(listing.tools)
-                    await listing.follow(client, until=closing)
-        except Exception as error:
-            cause: Any = error
-            while hasattr(cause, "exceptions"):
-                cause = cause.exceptions[0]
-            return secrets.hide(str(cause)) or type(cause).__name__
+        with secrets.hidden_from_logs():
+            while not link.closed:
+                opening = asyncio.timeout(OPEN_TIMEOUT)
+                try:
+                    async with opening, self._connect(listing) as client:
+                        await listing.load(client)
+                        opening.reschedule(None)
+                        link.settle(client)
+                        if not ready.done():
+                            ready.set_result(listing.tools)
+                        await listing.follow(client, until=link.must_leave)
+                except Exception as error:
+                    if link.client or not ready.done():  # a server that has died stays so
+                        late = f"no answer in {OPEN_TIMEOUT:g} s"
+                        return late if opening.expired() else secrets.hide(_in_words(error))
+                    link.settle(None)
+                    await link.must_leave.wait()
         return "it was closed"
 
     @contextlib.asynccontextmanager
@@ -167,6 +176,12 @@ class McpServer:
                 server, message_handler=listing.hear, cache=None, validate_tool_results=False
             )
             yield await stack.enter_async_context(client)
+
+
+def _in_words(error: Any) -> str:
+    while hasattr(error, "exceptions"):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
 
 
 def _is_valid_url(url: str) -> bool:

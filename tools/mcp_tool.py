@@ -5,29 +5,35 @@ import json
 from typing import Any, Unpack
 
 import mcp_types
-from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from .definition import AnyTool, Options, Tool
 from .errors import ToolError
 from .image import Image
 from .mcp_arguments import ArgumentCheck
+from .mcp_link import Link
 from .mcp_secrets import Secrets
 from .signature import Signature
 
 _UNKNOWN = "The call may or may not have taken effect."
+_AFTER_IT_BEGAN = (mcp_types.CONNECTION_CLOSED, mcp_types.INTERNAL_ERROR, mcp_types.PARSE_ERROR)
+"""The SDK also gives these codes to a proxy's 504, and to an answer that it cannot read."""
 
 
 def mcp_tool(
-    client: Client, listed: mcp_types.Tool, secrets: Secrets, **options: Unpack[Options]
+    link: Link, listed: mcp_types.Tool, secrets: Secrets, **options: Unpack[Options]
 ) -> AnyTool:
     async def call(**arguments: Any) -> Any:
         try:
-            result = await client.call_tool(listed.name, arguments)
+            result = await link.call_tool(listed.name, arguments)
+        except ToolError as error:
+            failure = str(error)
         except ConnectionClosedError:
             failure = f"The tool's server cannot be reached. {_UNKNOWN}"
         except MCPError as error:
             failure = f"The tool's server answered with an error: {secrets.hide(error.message)}"
+            if error.code in _AFTER_IT_BEGAN:
+                failure = f"{failure.rstrip('.')}. {_UNKNOWN}"
         except Exception as error:
             failure = f"The tool's server gave no usable answer: {type(error).__name__}. {_UNKNOWN}"
         else:
