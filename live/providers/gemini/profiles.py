@@ -30,7 +30,7 @@ class Profile:
     background_levels: tuple[str, ...] = ()
     """At these levels it thinks while it speaks, and takes neither blocking nor scheduling."""
     default_thinking: str | None = None
-    """The level to send to a model that demands one."""
+    """The level to send to a model that demands one, or whose tool modes depend on it."""
     proactive_audio: Literal["always", "optional", "never"] = "always"
     affective_dialog: bool = False
     language_code: bool = False
@@ -89,7 +89,9 @@ _PROFILES: Mapping[str, Profile] = {
         reply_timeout=120.0,
     ),
     # Whether it may decline to answer is not known, so it is given the benefit of the doubt.
-    "gemini-4-live": Profile(thinking_levels=_ALL_LEVELS, background_levels=_ALL_LEVELS[1:]),
+    "gemini-4-live": Profile(
+        thinking_levels=_ALL_LEVELS, background_levels=_ALL_LEVELS[1:], default_thinking="minimal"
+    ),
     "gemini-3.1-flash-live": Profile(
         tool_modes=("blocking",),
         states_tool_mode=False,

@@ -110,7 +110,7 @@ class Setup:
         if self.compress_at:
             compression: dict[str, Any] = {"triggerTokens": self.compress_at, "slidingWindow": {}}
             body["contextWindowCompression"] = compression
-        if self.proactive_audio and self.profile.proactive_audio != "always":
+        if self.proactive_audio:
             body["proactivity"] = {"proactiveAudio": True}
         body = merged(stated(body), self.overrides)
         if isinstance(raw := self.overrides.get("tools"), list) and raw:

@@ -117,6 +117,17 @@ async def test_a_model_that_must_think_gets_a_level_and_no_blocking_tool():
     assert setup["tools"][0]["functionDeclarations"][0]["behavior"] == "NON_BLOCKING"
 
 
+@pytest.mark.parametrize(
+    ("thinking", "level", "behavior"),
+    [(None, "MINIMAL", "BLOCKING"), ("low", "LOW", "NON_BLOCKING")],
+)
+@on_virtual_time
+async def test_where_blocking_depends_on_the_level_that_is_stated(thinking, level, behavior):
+    setup = await setup_of(Agent(model="gemini-4-live", thinking=thinking, tools=[weather]))
+    assert setup["generationConfig"].get("thinkingConfig") == {"thinkingLevel": level}
+    assert setup["tools"][0]["functionDeclarations"][0]["behavior"] == behavior
+
+
 @on_virtual_time
 async def test_a_profile_can_be_overridden():
     profile = replace(Profile.of("gemini-3.8-live"), schema_field="parametersJsonSchema")
