@@ -359,6 +359,7 @@ async def test_a_model_that_stays_out_of_reach_is_told_as_that():
     assert page.of("state")[-1]["state"] == "standby"
 
 
+@pytest.mark.long
 @on_virtual_time
 async def test_so_is_one_that_comes_back_too_late_for_what_was_said():
     async with calling(Agent(standby=Standby())) as (server, page):
