@@ -70,6 +70,8 @@ class Draft:
     closed: bool = False
     """The server has ended its reply, and has been sent nothing that would draw more."""
     text: str = ""
+    last_part: object = None
+    """Which message of which reply the text ends in."""
     aside: str = ""
     passed_text: str | None = None
     """Under a guard, only this much of the text is for the user or the record."""
@@ -193,11 +195,13 @@ class Draft:
     def add_passed(self, text: str = "") -> None:
         self.passed_text = (self.passed_text or "") + text
 
-    def set_apart(self, text: str) -> str:
-        """The words after a call begin as if they were the first."""
+    def set_apart(self, text: str, part: object) -> str:
+        """Each part begins as if it were the first, and so may the words after a call."""
+        is_new, self.last_part = part != self.last_part, part
+        touches = self.text[-1:].strip() and text[:1].strip()
         follows_a_call = len(self.calls) > self.calls_before_text
         new_sentence = self.text.endswith((".", "!", "?", "…")) and text[:1].isalpha()
-        return f" {text}" if follows_a_call and new_sentence else text
+        return f" {text}" if (is_new and touches) or (follows_a_call and new_sentence) else text
 
     def add_text(self, text: str, *, aside: bool = False) -> None:
         if aside:

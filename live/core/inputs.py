@@ -162,6 +162,8 @@ class ReplyText:
     reply: ReplyId = NO_REPLY
     aside: bool = False
     """Written beside the audio. It stands for the reply's words only if no transcript comes."""
+    part: str = ""
+    """Names one of several messages in a reply, each of which begins as if it were the first."""
 
 
 @value_class()

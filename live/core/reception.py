@@ -166,7 +166,7 @@ class Reception:
             if turn and part.aside:
                 turn.add_text(part.text, aside=True)
             elif turn and part.text:
-                self._words(reply, turn, part.text)
+                self._words(reply, turn, part.text, part.part)
                 self._end_if_read(reply)
 
     def _screen(self, reply: Reply, turn: Draft) -> None:
@@ -186,8 +186,8 @@ class Reception:
         if turn.text and has_all_words and not (reply.reaction_due or turn.has_open_calls):
             self._end(reply, Ended(reply.id))
 
-    def _words(self, reply: Reply, turn: Draft, text: str) -> None:
-        turn.add_text(text := turn.set_apart(text))
+    def _words(self, reply: Reply, turn: Draft, text: str, part: str = "") -> None:
+        turn.add_text(text := turn.set_apart(text, (reply.id, part)))
         if turn.completed_at is not None:
             self._turns.amend(turn)
         elif not reply.discarded:

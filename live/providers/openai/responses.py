@@ -34,8 +34,6 @@ class Responses:
         self._miscalls = 0
         self._broke_off = False
         """A response has failed after it had begun, and none has been completed since."""
-        self._last_words: tuple[Reply, str] | None = None
-        """Their reply and item, unless they ended in a space."""
         self._names: dict[str, str] = {}
         """By alias. A turn may still call a tool that an update has removed."""
 
@@ -131,13 +129,7 @@ class Responses:
         if not words.text or (words.whole and words.item in reply.written):
             return
         reply.written.add(words.item)
-        text, last = words.text, self._last_words
-        if last and last != (reply, words.item) and not text[0].isspace():
-            withdrawn = last[0] is not reply and last[0].heard == 0 and not last[0].called
-            if last[0].turn == reply.turn and not withdrawn:
-                text = f" {text}"  # each item begins as if it were the first
-        self._last_words = None if text[-1].isspace() else (reply, words.item)
-        yield inputs.ReplyText(text, reply.id)
+        yield inputs.ReplyText(words.text, reply.id, part=words.item)
 
     def _hold(self, reply: Reply | None, call: Call) -> None:
         if not self._items.is_new(call):

@@ -204,6 +204,21 @@ async def test_a_quick_background_result_is_spoken_of_in_the_turn_that_said_noth
 
 
 @on_virtual_time
+async def test_one_space_stands_between_the_parts_of_a_turn(protocol):
+    @tool(background=True)
+    async def look() -> str:
+        """Look at the room."""
+        await asyncio.sleep(0.5)
+        return "free"
+
+    async with calling(protocol, Agent(tools=[look])) as line:
+        line.server.say("One moment.", Call("look", {}), "Looking")
+        line.server.say("It is free.")
+        turn = await line.ask("A room.")
+    assert turn.text == turn.played_text == "One moment. Looking It is free."
+
+
+@on_virtual_time
 async def test_progress_informs_the_model_without_making_it_speak(protocol):
     @tool(background=True)
     async def bake(context: ToolContext[None]) -> str:
