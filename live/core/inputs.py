@@ -195,6 +195,8 @@ class Working:
     """The reply has nothing to show yet, but has not stalled."""
 
     reply: ReplyId
+    name: str | None = None
+    """The service's own id for it, which its logs and its support go by."""
 
 
 @value_class()

@@ -31,6 +31,7 @@ class Generation:
     plan: Plan
     results: list[ToolCall] = field(default_factory=list[ToolCall])
     """Those that it was the first to be given."""
+    name: str | None = None
     optional: bool = True
     asked_at: float | None = None
     first_sign: float | None = None
@@ -78,6 +79,7 @@ class Generation:
             case inputs.ReplyAudio() | inputs.ReplyText() | inputs.FunctionCall():
                 self._output(news, now)
             case inputs.Working():
+                self.name = news.name or self.name
                 self._sign(now)
             case inputs.Billed(tokens):
                 self._sign(now if self.closed_at is None else self.closed_at)

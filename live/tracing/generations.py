@@ -121,6 +121,7 @@ class Generations:
             names.AGENT: generation.plan.agent.name,
             names.TURN_ID: generation.turn,
             names.OUTPUT_TYPE: names.SPEECH if generation.plan.speaks else names.TEXT,
+            names.RESPONSE_ID: generation.name,
             names.FINISH_REASONS: [generation.reason],
             names.FIRST_CHUNK: generation.first_chunk,
             names.ERROR: generation.error,

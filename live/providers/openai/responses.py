@@ -56,7 +56,7 @@ class Responses:
             return
         if reply := schedule.match(event, may_be_unasked=may_be_unasked):
             schedule.begin(reply, event.response)
-            yield inputs.Working(reply.id)
+            yield inputs.Working(reply.id, event.response)
             return
         schedule.begin(reply := schedule.owe(None, State.RUNNING), event.response)
         if not event.label:  # with one, it answers a request that we have given up
@@ -65,6 +65,7 @@ class Responses:
             self._unasked = None
         if reply.turn is None:
             schedule.cut(reply, 0)
+        yield inputs.Working(reply.id, event.response)
 
     def running(self, response: str) -> Reply | None:
         schedule = self._schedule

@@ -50,6 +50,18 @@ async def test_a_reply_is_a_client_span_under_its_agent_and_the_applications_spa
 
 
 @on_virtual_time
+async def test_a_generation_bears_the_services_id_if_it_gives_one(protocol, telemetry):
+    async with calling(protocol, trace=True) as line:
+        await line.ask("Hello")
+        [connection] = line.server.connections
+    ids = [
+        each["response"]["id"] for each in connection.sent if each.get("type") == "response.done"
+    ]
+    [reply] = telemetry.spans(INFERENCE)
+    assert [reply.attributes.get("gen_ai.response.id")] == (ids if protocol == "openai" else [None])
+
+
+@on_virtual_time
 async def test_a_generation_lasts_from_its_request_until_it_is_made_and_not_until_it_is_heard(
     protocol, telemetry
 ):
