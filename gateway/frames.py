@@ -4,7 +4,6 @@ An event that is not known is skipped. A known one that lacks what it needs is a
 nothing else is ever raised, whatever the frame holds.
 """
 
-import binascii
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -103,7 +102,7 @@ def _media(media: _Json) -> Media | None:
         return None
     try:
         sound = pybase64.b64decode(_text(media, "payload"), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise LineError("malformed", "A payload was not base64.") from None
     return Media(_number(media.get("chunk")), sound)
 
