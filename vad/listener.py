@@ -30,7 +30,7 @@ FALLBACK_DETECTOR = Notice(
 
 class Heard(NamedTuple):
     clean: bytes
-    """The microphone without its echo, as PCM16. It runs up to 32 ms behind a canceller's input."""
+    """The microphone without its echo, as PCM16. In whole frames, it runs up to 32 ms behind."""
     cues: Sequence[Cue]
 
 
@@ -78,12 +78,14 @@ class Listener:
         mics = self._mic.frames(mic)
         moment = Moment(model_speaking, judged)
         if self._canceller is None or played is None:
-            for frame in mics:
+            clean = [*map(to_pcm16, mics)]
+            for frame, pcm in zip(mics, clean, strict=True):
                 self._voice.hear(frame, Cleaned(frame))
-                cues += self._taker.hear(to_pcm16(frame), moment)
-            return Heard(to_pcm16(mic), cues)
+                cues += self._taker.hear(pcm, moment)
+            # A raw session's sound comes here only at times, so none of it may be left behind.
+            return Heard(to_pcm16(mic) if played is None else b"".join(clean), cues)
 
-        clean: list[bytes] = []
+        clean = list[bytes]()
         for frame, reference in zip(mics, self._played.frames(played), strict=True):
             cleaned = self._canceller.process(frame, reference, hushed=self._voice.mic_is_hushed)
             self._voice.hear(frame, cleaned)
