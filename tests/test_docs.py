@@ -11,7 +11,7 @@ from support.command import antiphon as command
 from support.command import python
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def read(page):
@@ -41,8 +41,8 @@ def test_the_readmes_agent_is_the_example_that_the_tests_run():
 
 
 async def test_the_first_agent_talks_and_passes_its_own_test(scripted_server, tmp_path):
-    (tmp_path / "agent.py").write_text(blocks("docs/first-agent.md", "python")[0])
-    (tmp_path / "test_agent.py").write_text(blocks("docs/first-agent.md", "py")[0])
+    (tmp_path / "agent.py").write_text(blocks("docs/tutorial.md", "python")[0])
+    (tmp_path / "test_agent.py").write_text(blocks("docs/tutorial.md", "py")[0])
     async with python("-m", "pytest", cwd=tmp_path) as child:
         assert "1 passed" in (await child.finish()).out
     scripted_server.call("weather", city="Oslo")
@@ -61,16 +61,16 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(
-        re.findall(r"docs/[\w-]+\.md", read("README.md"))
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(
+        re.findall(r"docs/[\w/-]+\.md", read("README.md"))
     )
 
 
 def test_the_phase_diagram_is_the_table():
     edges = "".join(f"    {a} --> {b}\n" for a, ends in TRANSITIONS.items() for b in ends)
-    assert blocks("docs/architecture.md", "mermaid") == [f"stateDiagram-v2\n{edges}"]
+    assert blocks("docs/background/architecture.md", "mermaid") == [f"stateDiagram-v2\n{edges}"]
 
 
 def test_every_public_name_of_the_session_is_in_the_manual():
-    text = read("docs/reference.md") + read("docs/store.md")
+    text = read("docs/reference/sessions.md") + read("docs/reference/store.md")
     assert [name for name in antiphon.live.__all__ if f"`{name}" not in text] == []

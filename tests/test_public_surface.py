@@ -33,7 +33,7 @@ def code_on(page):
 
 MANUAL = [
     code_on(path.read_text(encoding="utf-8"))
-    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if path.name != "architecture.md"
 ]
 

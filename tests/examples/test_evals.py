@@ -13,7 +13,7 @@ EXAMPLE = EXAMPLES / "eval_receptionist.py"
 
 
 def manuals_code(with_text):
-    page = (EXAMPLES.parent / "docs/testing.md").read_text("utf-8")
+    page = (EXAMPLES.parent / "docs/reference/test-kit.md").read_text("utf-8")
     [code] = [each for each in re.findall(r"(?s)```py\n(.*?)```", page) if with_text in each]
     return code
 

@@ -83,7 +83,7 @@ async def test_ctrl_c_stops_the_mcp_server():
 
 
 async def test_ctrl_c_ends_the_manuals_first_program(tmp_path):
-    page = (EXAMPLES.parent / "docs/first-agent.md").read_text("utf-8")
+    page = (EXAMPLES.parent / "docs/tutorial.md").read_text("utf-8")
     *_, program = re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
     callers = asyncio.Queue()
     server = await asyncio.start_server(lambda _, writer: callers.put_nowait(writer), "127.0.0.1")

@@ -23,7 +23,7 @@ from support.speech import speech
 
 pytestmark = pytest.mark.real
 
-MANUAL = Path(__file__).parents[2] / "docs/several-machines.md"
+MANUAL = Path(__file__).parents[2] / "docs/recipes/several-machines.md"
 AGENT = '''
 import asyncio, os
 from antiphon.live import Agent

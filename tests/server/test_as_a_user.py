@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_documented_test_passes_in_a_project_with_no_conftest(tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/test-kit.md").read_text(), re.DOTALL)
     (tmp_path / "test_agent.py").write_text(example[1])
     command = [sys.executable, "-m", "pytest", "--asyncio-mode=auto"]
     assert "1 passed" in subprocess.check_output(command, cwd=tmp_path, text=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .http_server import http_server
 
-PAGE = Path(__file__).parents[2] / "docs" / "tracing.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/tracing.md"
 
 
 @contextlib.contextmanager
