@@ -1,11 +1,11 @@
-"""Writes figures into docs/performance.md."""
+"""Writes figures into docs/background/performance.md."""
 
 import os
 import platform
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "background" / "performance.md"
 
 
 def row(*cells):

@@ -45,7 +45,7 @@ def publish(comparison, results, load):
     setting = f"Measured on {hardware()}, with a load of {load:.1f} beforehand, against {versions}."
     publish_block(f"{comparison.protocol} peers", f"{table(comparison, results)}\n\n{setting}")
     if comparison is GEMINI:
-        image = PAGE.with_name("images") / "performance.svg"
+        image = PAGE.parents[1] / "images" / "performance.svg"
         image.parent.mkdir(exist_ok=True)
         image.write_text(chart(comparison, results), "utf-8")
 

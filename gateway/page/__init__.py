@@ -1,7 +1,8 @@
 """The page to talk on: its files, and the gateway's end of its socket.
 
 `files.py` serves what is in `web/`. `line.py` carries one call, `requests.py` reads what the page
-sends, and `captions.py` chooses what its visitor is told. `docs/page.md` has the protocol.
+sends, and `captions.py` chooses what its visitor is told. `docs/reference/page.md` has the
+protocol.
 """
 
 from .files import respond
