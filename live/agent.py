@@ -30,22 +30,29 @@ _DETECTIONS: Mapping[str, Detection] = {
 
 @dataclass(frozen=True, slots=True)
 class Agent(Successor):
-    """Immutable, and safe to share between sessions."""
+    """What the model is told, and how the conversation is run. Sessions can share one."""
 
     instructions: str = ""
+    """The system instruction."""
     _: KW_ONLY
     name: str | None = None
-    """Tells it from the other agents of a call, in events, turns and the store."""
+    """Identifies this agent in events, turns and the store, when a call has several."""
     tools: Sequence[AgentTool] = ()
+    """Functions that the model may call, MCP servers and `GoogleSearch()`."""
     model: str | None = None
-    """By default, the endpoint's own."""
+    """By default, the endpoint's default model."""
     voice: str | None = None
+    """Such as "Kore" on Gemini or "marin" on OpenAI. By default, the model chooses."""
     language: str | None = None
+    """Such as "de-DE". It goes into the instructions and the hints for transcription."""
     greeting: Words | None = None
-    """Makes it speak first."""
+    """Makes it speak first: in a new conversation, or when it is first handed the call."""
     guards: Sequence[Guard] = ()
+    """Checks on what the agent says, or on what the user does."""
     nudge: Nudge | None = None
+    """What to do when the user is silent."""
     turn_detection: Literal["client", "server", "manual"] | Detection = "client"
+    """Who decides when the user starts and stops speaking."""
     thinking: str | int | None = None
     """A level such as "low", or a budget in tokens, whichever the model takes."""
     temperature: float | None = None
@@ -54,15 +61,19 @@ class Agent(Successor):
     proactive_audio: bool | None = None
     """Whether the model may choose not to answer speech. None leaves it to the model."""
     compaction: Compaction = Compaction()
+    """When old turns are replaced with a summary."""
     recovery: Recovery = Recovery()
+    """How long to keep trying after a connection fails."""
     standby: Standby | None = None
+    """Lets a quiet session close its connection until it is needed."""
     time_reminder: float | None = None
     """Tell the model the local date and time, at most once in this many seconds."""
     token_budget: int | None = None
+    """The session closes once it has been billed this many tokens."""
     budget_period: float | None = None
     """Only tokens of the last so many seconds count against the budget."""
     prices: Prices | Mapping[str, Prices] | None = field(default=None, hash=False)
-    """Those of the agent's own model, or of each model by its name."""
+    """For `Usage.cost`: the prices of the agent's own model, or of each model by its name."""
     profile: Profile | None = None
     """Replaces what Antiphon knows about the model."""
     setup: Mapping[str, Any] = field(default_factory=dict[str, Any], hash=False)

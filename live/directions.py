@@ -23,12 +23,13 @@ Side: TypeAlias = Literal["reply", "user"]
 
 @value_class(frozen=True)
 class Say:
-    """Exactly these words."""
+    """Exact words for the agent to speak, wherever it would take a prompt."""
 
     text: str
     audio: Sound | None = field(default=None, repr=False)
     """A recording of them: a file, or 24 kHz mono PCM16."""
     interruptible: bool = True
+    """If false, speech over the words is kept, and answered afterwards."""
 
     def __post_init__(self) -> None:
         check_text("text", self.text)
@@ -48,9 +49,10 @@ class Guard:
     """Given the turn's text so far. Only True lets it pass."""
     on: Side = "reply"
     instead: Words | None = None
-    """What follows when it has stopped something."""
+    """A prompt or exact words, to follow when the guard has stopped something."""
     _: KW_ONLY
     timeout: float = 2.0
+    """Seconds for a verdict. A check that takes longer blocks the text."""
     name: str = ""
     """For events and records. By default, the function's."""
 

@@ -143,7 +143,10 @@ class Endpoint:
     def from_env(
         cls, *, url: str | None = None, protocol: WireProtocol | None = None
     ) -> "Endpoint":
-        """`url` outranks ANTIPHON_URL. With no URL, `protocol` chooses among the credentials."""
+        """What the environment names. `url` outranks ANTIPHON_URL.
+
+        With no URL, `protocol` chooses among the credentials.
+        """
         get = os.environ.get
         if url is not None or (url := get("ANTIPHON_URL") or None):
             spoken = protocol or _checked(get("ANTIPHON_PROTOCOL") or "gemini", "ANTIPHON_PROTOCOL")

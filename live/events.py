@@ -16,14 +16,19 @@ InterruptCause: TypeAlias = Literal[
 
 @value_class(frozen=True, kw_only=True)
 class Event:
+    """The base of all events, which are immutable. Match on the class, or on `type`."""
+
     type: ClassVar[str]
     at: float
     """Seconds since `connect` was entered."""
     turn_id: int | None = None
+    """The turn that the event belongs to, if any."""
 
 
 @value_class(frozen=True)
 class PhaseChanged(Event):
+    """The session has moved from one phase to another."""
+
     type = "phase_changed"
     phase: Phase
     previous: Phase
@@ -31,16 +36,22 @@ class PhaseChanged(Event):
 
 @value_class(frozen=True)
 class SpeechStarted(Event):
+    """The user has begun to speak."""
+
     type = "speech_started"
 
 
 @value_class(frozen=True)
 class SpeechEnded(Event):
+    """The user is taken to have finished speaking."""
+
     type = "speech_ended"
 
 
 @value_class(frozen=True)
 class PlaybackDucked(Event):
+    """A sound may be a voice, so the reply plays more quietly."""
+
     type = "playback_ducked"
 
 
@@ -71,13 +82,15 @@ class Interrupted(Event):
 
 @value_class(frozen=True)
 class UserTranscript(Event):
+    """The next piece of the user's words."""
+
     type = "user_transcript"
     text: str
 
 
 @value_class(frozen=True)
 class TextSent(Event):
-    """A typed turn."""
+    """A typed turn was sent."""
 
     type = "text_sent"
     text: str
@@ -95,6 +108,8 @@ class KeyPressed(Event):
 
 @value_class(frozen=True)
 class ModelTranscript(Event):
+    """The next piece of the reply's words."""
+
     type = "model_transcript"
     text: str
 
@@ -109,7 +124,7 @@ class TranscriptWithdrawn(Event):
 
 @value_class(frozen=True)
 class ModelAudio(Event):
-    """24 kHz mono PCM16, as it arrives."""
+    """The next piece of the reply's sound, as it arrives: 24 kHz mono PCM16."""
 
     type = "model_audio"
     pcm: bytes = field(repr=False)
@@ -117,6 +132,8 @@ class ModelAudio(Event):
 
 @value_class(frozen=True)
 class TurnCompleted(Event):
+    """A turn is over, and its reply has been heard or cut."""
+
     type = "turn_completed"
     turn: Turn
 
@@ -131,24 +148,32 @@ class TurnAmended(Event):
 
 @value_class(frozen=True)
 class TurnStored(Event):
+    """A turn is safely in the store."""
+
     type = "turn_stored"
     turn: Turn
 
 
 @value_class(frozen=True)
 class ToolRequested(Event):
+    """The model has asked for a tool call."""
+
     type = "tool_requested"
     call: ToolCall
 
 
 @value_class(frozen=True)
 class ToolStarted(Event):
+    """A tool's function has begun to run."""
+
     type = "tool_started"
     call: ToolCall
 
 
 @value_class(frozen=True)
 class ToolFinished(Event):
+    """A tool call has ended. Its `status` says how."""
+
     type = "tool_finished"
     call: ToolCall
 
@@ -163,12 +188,16 @@ class ToolAmended(Event):
 
 @value_class(frozen=True)
 class Reconnecting(Event):
+    """The session is replacing its connection."""
+
     type = "reconnecting"
     reason: str
 
 
 @value_class(frozen=True)
 class Reconnected(Event):
+    """The new connection is up."""
+
     type = "reconnected"
     resumed: bool
     """True if the service took the handle; false if the connection was seeded from our turns."""
@@ -197,34 +226,46 @@ class HandedOff(Event):
 
 @value_class(frozen=True)
 class GuardTripped(Event):
+    """A guard has stopped a reply, or the user's words."""
+
     type = "guard_tripped"
     guard: str
+    """The guard's name."""
     on: Literal["reply", "user"]
     text: str
     """What was stopped: the user's words, or the part of the reply that had not passed."""
     reason: str
     """That it refused the text, or why it could not pass it."""
     exception: BaseException | None = field(default=None, repr=False, compare=False)
+    """What the check raised, if it did."""
 
 
 @value_class(frozen=True)
 class Stalled(Event):
+    """A reply is overdue."""
+
     type = "stalled"
 
 
 @value_class(frozen=True)
 class Idle(Event):
+    """Nothing has happened for `Standby.after` seconds."""
+
     type = "idle"
 
 
 @value_class(frozen=True)
 class Suspended(Event):
+    """The session has closed its connection until it is needed again."""
+
     type = "suspended"
     reason: str
 
 
 @value_class(frozen=True)
 class HandleUpdated(Event):
+    """The handle with which the conversation could be resumed has changed."""
+
     type = "handle_updated"
     handle: str | None = field(repr=False)
     settings: Settings = field(repr=False)
@@ -232,18 +273,24 @@ class HandleUpdated(Event):
 
 @value_class(frozen=True)
 class UsageUpdated(Event):
+    """The count of tokens has changed."""
+
     type = "usage_updated"
     usage: Usage
 
 
 @value_class(frozen=True)
 class CompactionStarted(Event):
+    """A summary is being made, to replace old turns."""
+
     type = "compaction_started"
     conversation_tokens: int
 
 
 @value_class(frozen=True)
 class CompactionCompleted(Event):
+    """The summary has been made, or has failed."""
+
     type = "compaction_completed"
     success: bool
     summary: str
@@ -252,6 +299,8 @@ class CompactionCompleted(Event):
 
 @value_class(frozen=True)
 class WindowOpened(Event):
+    """The model has a new context, after a compaction or a reset."""
+
     type = "window_opened"
     window: Window
 
@@ -278,6 +327,9 @@ class Problem(Event):
 
 @value_class(frozen=True)
 class Closed(Event):
+    """The session has ended. This is its last event."""
+
     type = "closed"
     reason: str
+    """"closed", "hung_up", "tool", "no_input", "token_budget" or "error"."""
     error: Exception | None

@@ -8,7 +8,7 @@ from .errors import check_text, require
 
 @dataclass(frozen=True, slots=True)
 class Fallback:
-    """The agent's own model and voice are not taken along: None means the endpoint's default."""
+    """Where a call goes on. A `model` or `voice` of None is that endpoint's default."""
 
     endpoint: Endpoint
     model: str | None = None

@@ -15,6 +15,8 @@ from .errors import InvalidTransition
 
 
 class Phase(StrEnum):
+    """What a session is doing. It is for showing to people, and each change is an event."""
+
     DISCONNECTED = "Disconnected"
     CONNECTING = "Connecting"
     SETUP_SENT = "SetupSent"

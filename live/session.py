@@ -48,7 +48,7 @@ class Changes(TypedDict, total=False):
 
 
 class Session:
-    """Made by `connect`. Use it on the event loop that it was made on."""
+    """A conversation in progress, made by `connect`. Use it on the loop that it was made on."""
 
     def __init__(
         self,
@@ -67,16 +67,20 @@ class Session:
 
     @property
     def agent(self) -> Agent:
-        """With every `update` so far, also one that waits, and any fallback's model and voice."""
+        """The agent, with every `update` so far and any fallback's model and voice.
+
+        An update that still waits for the end of a turn is included.
+        """
         return agent_of(self._core.plans.newest)
 
     @property
     def model(self) -> str:
-        """The one that has the conversation now, whether it was chosen or is a default."""
+        """The model that has the conversation now, whether it was chosen or is a default."""
         return self._core.plans.current.settings.model
 
     @property
     def phase(self) -> Phase:
+        """What the session is doing now."""
         return self._core.phases.phase
 
     @property
@@ -86,19 +90,23 @@ class Session:
 
     @property
     def current_turn(self) -> Turn | None:
+        """The turn that is open, if there is one."""
         turns = self._core.turns
         return turns.record(turns.newest) if turns.newest else None
 
     @property
     def resume_handle(self) -> str | None:
+        """The newest handle with which Gemini could resume the conversation."""
         return self._core.checkpoints.token
 
     @property
     def usage(self) -> Usage:
+        """The tokens billed so far, and how full the context is."""
         return self._core.meter.usage
 
     @property
     def muted(self) -> bool:
+        """Whether the microphone is off."""
         return self._core.microphone.muted
 
     @property
@@ -132,9 +140,11 @@ class Session:
         return self._bus.subscribe(handler)
 
     async def send_text(self, text: str) -> None:
+        """Send a typed turn, which interrupts any reply. It does not wait for the answer."""
         self._type(text)
 
     async def send_and_wait(self, text: str) -> Turn:
+        """Send a typed turn, and return it once it is complete."""
         if (turn_id := self._type(text)) is None:
             raise SessionClosed("The call is ending, and takes no more turns.")
         turn = await self._first(
@@ -250,18 +260,22 @@ class Session:
             core.interrupt()
 
     async def mute(self) -> None:
+        """Turn the microphone off. That ends any utterance."""
         with self._open() as core:
             core.mute()
 
     async def unmute(self) -> None:
+        """Turn the microphone on again."""
         with self._open() as core:
             core.unmute()
 
     async def start_utterance(self) -> None:
+        """Begin the user's turn, as on pressing a key. Needs `turn_detection="manual"`."""
         with self._manual() as core:
             core.press()
 
     async def end_utterance(self) -> None:
+        """End the user's turn, as on releasing the key. Needs `turn_detection="manual"`."""
         with self._manual() as core:
             core.release()
 
@@ -295,7 +309,7 @@ class Session:
     @overload
     async def summarize(self, into: type[_Model]) -> _Model: ...
     async def summarize(self, into: type[_Model] | None = None) -> Summary | _Model:
-        """Of the conversation so far, which it leaves as it is. It also works after closing."""
+        """Summarise the conversation so far, without changing it. It also works after closing."""
         return await self._summarizer.summarize(into)
 
     async def reset(self) -> None:
@@ -309,6 +323,7 @@ class Session:
             core.suspend()
 
     async def wake(self) -> None:
+        """Reconnect a suspended session."""
         with self._open() as core:
             core.wake()
         await self._until(lambda: core.link.up or core.link.suspended)
@@ -325,12 +340,13 @@ class Session:
         await self._until(lambda: self._core.quiet)
 
     async def wait_closed(self) -> None:
+        """Return once the session has ended, or raise the error that ended it."""
         if error := (await self._ending.wait()).error:
             self._ending.tell()
             raise error
 
     async def close(self) -> None:
-        """Return once it has closed; or in a tool, which closing waits for, at once."""
+        """End the session, and wait until it has closed. In a tool, return at once."""
         in_a_tool = self._driver.dispatcher.caller is not None
         self._driver.end("closed")
         if not in_a_tool:

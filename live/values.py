@@ -87,6 +87,7 @@ class Usage(Tokens):
     """The whole session's tokens, and beside them the state of the context."""
 
     last_response: Tokens = field(default_factory=Tokens)
+    """The service's latest report alone."""
     context_tokens: int = 0
     """The size of what the model holds now: reported where possible, else estimated."""
     context_window: int = 0
@@ -131,6 +132,7 @@ class Timing:
     With server detection, None unless the session's own listener heard it stop.
     """
     sent: float | None = None
+    """When the turn's end was sent. With server detection, when the server told of it."""
     first_audio_received: float | None = None
     first_audio_played: float | None = None
 
@@ -149,14 +151,15 @@ class Turn:
     id: int = 0
     """Counts from 1 within a session, across restarts."""
     agent: str | None = None
-    """The name of the one that replied."""
+    """The name of the agent that replied."""
     user_text: str = ""
+    """What the user said or typed."""
     prompt: str = ""
     """What the application asked for, if the turn was its own."""
     text: str = ""
     """All that the model generated. Under a guard, all of it that passed."""
     played_text: str = ""
-    """What the user heard of it."""
+    """What the user heard of `text`. For a reply that was cut, this is an estimate."""
     has_audio: bool = False
     interrupted: bool = False
     tool_calls: tuple[ToolCall, ...] = ()
@@ -169,6 +172,7 @@ class Turn:
     reason: str | None = None
     """Why the outcome is not `answered`, in the service's words if it gave any."""
     sources: tuple[Source, ...] = ()
+    """The pages that a search drew on."""
     timing: Timing = Timing()
     settings: Settings = Settings()
 
@@ -180,10 +184,11 @@ class Window:
     number: int = 1
     previous: int | None = None
     summary: str = ""
-    """Stands for every turn before `first_turn`, and every note before `first_note`."""
+    """Stands for all that was said before this window's own turns and notes."""
     starting_tokens: int = 0
     first_turn: int = 0
     first_note: int = 0
+    """The summary stands for every turn before `first_turn`, and every note before this."""
     reset: bool = False
 
 
@@ -200,6 +205,8 @@ class Note:
 
 @value_class(frozen=True)
 class Summary:
+    """What a conversation has been about: a title, a short overview and a fuller history."""
+
     title: str
     overview: str
     history: str
