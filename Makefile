@@ -5,7 +5,7 @@ PARALLEL := -n auto --dist loadfile
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-quick test test-long test-real lint bench
+.PHONY: demo demo-quick test test-long test-real lint bench docs
 
 demo: .venv/with-local
 	$(BIN)/antiphon demo
@@ -26,6 +26,9 @@ lint: .venv/with-everything
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/pyright
+
+docs: .venv/with-everything
+	$(BIN)/python docs/write_api.py
 
 bench: .venv/with-everything
 	$(BIN)/python -m benchmarks.peers $(if $(PROTOCOL),--protocol $(PROTOCOL))
