@@ -17,8 +17,8 @@ from typing import get_args
 import typer
 
 from antiphon.cli.main import _commands
+from support.manual import API, PAGES, ROOT, read
 
-ROOT = Path(__file__).parents[1]
 PACKAGES = "audio", "evals", "gateway", "live", "server", "server.local", "tools", "vad"
 PLAIN = type(None), bool, int, float, str, tuple
 """A default of any other type may hold what the manual does not show, and is pinned as `...`."""
@@ -27,15 +27,17 @@ PINNED = Path(__file__).with_name("public_surface.txt")
 
 def code_on(page):
     """A page's code blocks and spans, without the prose in their strings and comments."""
-    found = re.findall(r"```(?:python|py|sh)\n(.*?)```|```.*?```|`(.*?)`", page, re.DOTALL)
+    found = re.findall(r"```(?:python|pyi|sh)\n(.*?)```|```.*?```|`(.*?)`", page, re.DOTALL)
     return re.sub(r'(?s:""".*?""")|".*?"|#.*', "", "\n".join(map("".join, found)))
 
 
-MANUAL = [
-    code_on(path.read_text(encoding="utf-8"))
-    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
-    if path.name != "architecture.md"
-]
+MANUAL = [code_on(read(page)) for page in PAGES if page.name != "architecture.md"]
+ENTRIES = {
+    name: code_on(entry)
+    for page in API
+    for name, entry in re.findall(r"(?ms)^## (\w+)$(.*?)(?=^## |\Z)", read(page))
+}
+"""The API reference. Each entry is a page about its own name alone."""
 
 
 def shows(code, name):
@@ -43,7 +45,12 @@ def shows(code, name):
 
 
 def pages_with(*names):
-    return "\n".join(page for page in MANUAL if any(shows(page, name) for name in names))
+    pages = [page for page in MANUAL if any(shows(page, name) for name in names)]
+    return "\n".join([*pages, *(ENTRIES[name] for name in names if name in ENTRIES)])
+
+
+def entries_of_bases(value):
+    return "".join(f"\n{ENTRIES.get(base.__name__, '')}" for base in getattr(value, "__mro__", ()))
 
 
 def is_ours(value):
@@ -64,7 +71,7 @@ def arguments(function, code, *, called):
 
 
 def describe(path, value, code):
-    called = re.search(rf"\b{path.rpartition('.')[2]}\(", code)
+    called = re.search(rf"(?<!class )\b{path.rpartition('.')[2]}\(", code)
     if inspect.isroutine(value):
         prefix = "async " * inspect.iscoroutinefunction(value)
         yield prefix + path + arguments(value, code, called=called)
@@ -114,7 +121,7 @@ def surface():
         for name in sorted(module.__all__):
             value = getattr(module, name)
             if code := pages_with(name, getattr(value, "type", name)):
-                yield from describe(f"{package}.{name}", value, code)
+                yield from describe(f"{package}.{name}", value, code + entries_of_bases(value))
     yield from commands("antiphon", _commands(lambda _: None))
 
 

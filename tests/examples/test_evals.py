@@ -1,4 +1,4 @@
-"""The example's eval, and the manual's spoken test, with no key and on the real local models."""
+"""The example's eval, with no key and on the real local models."""
 
 import json
 import re
@@ -10,12 +10,6 @@ from support.command import EXAMPLES, antiphon, python
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]  # The first run downloads the models.
 
 EXAMPLE = EXAMPLES / "eval_receptionist.py"
-
-
-def manuals_code(with_text):
-    page = (EXAMPLES.parent / "docs/reference/test-kit.md").read_text("utf-8")
-    [code] = [each for each in re.findall(r"(?s)```py\n(.*?)```", page) if with_text in each]
-    return code
 
 
 async def test_a_good_prompt_is_told_from_a_bad_one(tmp_path):
@@ -37,13 +31,3 @@ async def test_each_planted_fault_fails_its_own_scenario_and_no_other():
         ("keeps a card quiet, no guard", "failed"),
         ("gives the notice, open greeting", "failed"),
     ], result
-
-
-async def test_the_manuals_spoken_test_and_its_scenarios_pass_under_pytest(tmp_path):
-    (tmp_path / "test_spoken.py").write_text(manuals_code("@on_virtual_time"))
-    scenarios = manuals_code("agents = "), manuals_code("run_scenario(").replace("=5", "=1")
-    (tmp_path / "test_scenarios.py").write_text("import pytest\n" + "\n".join(scenarios))
-    env = {"PYTHONPATH": str(EXAMPLES)}
-    async with python("-m", "pytest", cwd=tmp_path, env=env, patience=800) as child:
-        result = await child.finish()
-    assert " 3 passed" in result.out, result

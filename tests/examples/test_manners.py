@@ -1,13 +1,13 @@
 """Every program ends quietly on Ctrl-C, and prints to an output of any encoding."""
 
 import asyncio
-import re
 import signal
 from subprocess import PIPE
 
 import pytest
 
 from support.command import EXAMPLES, python
+from support.manual import save
 from support.speech import speech_path
 
 # Runs the program in argv[1] with a file in place of the microphone.
@@ -83,12 +83,11 @@ async def test_ctrl_c_stops_the_mcp_server():
 
 
 async def test_ctrl_c_ends_the_manuals_first_program(tmp_path):
-    page = (EXAMPLES.parent / "docs/tutorial.md").read_text("utf-8")
-    *_, program = re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
+    save("docs/tutorial.md", tmp_path)
     callers = asyncio.Queue()
     server = await asyncio.start_server(lambda _, writer: callers.put_nowait(writer), "127.0.0.1")
     env = {"ANTIPHON_URL": f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}", "no_proxy": "*"}
-    async with server, python("-c", program, env=env) as child:
+    async with server, python("-c", WITHOUT_DEVICES, "main.py", env=env, cwd=tmp_path) as child:
         unanswered = await callers.get()
         await assert_quiet_end(child)
         unanswered.close()

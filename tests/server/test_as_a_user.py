@@ -1,22 +1,18 @@
 """The kit and replays with Antiphon's own client."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 from antiphon.live import Agent, connect
 from antiphon.server import ReplayServer, ScriptedServer
 from antiphon.tools import Image
 from antiphon.tools.image import MAX_IMAGE_BYTES
 from antiphon.tools.outcome import MAX_IMAGES, MAX_RESULT_BYTES
-
-ROOT = Path(__file__).parents[2]
+from support.manual import programs
 
 
 def test_the_documented_test_passes_in_a_project_with_no_conftest(tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/test-kit.md").read_text(), re.DOTALL)
-    (tmp_path / "test_agent.py").write_text(example[1])
+    (tmp_path / "test_agent.py").write_text(programs("docs/recipes/testing.md")["test_payment.py"])
     command = [sys.executable, "-m", "pytest", "--asyncio-mode=auto"]
     assert "1 passed" in subprocess.check_output(command, cwd=tmp_path, text=True)
 

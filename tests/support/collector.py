@@ -1,13 +1,10 @@
 """A receiver of OTLP over HTTP on loopback, and the manual's way to export to one."""
 
 import contextlib
-import re
 from collections import defaultdict
-from pathlib import Path
 
 from .http_server import http_server
-
-PAGE = Path(__file__).parents[2] / "docs/reference/tracing.md"
+from .manual import programs
 
 
 @contextlib.contextmanager
@@ -26,5 +23,4 @@ def receiver(status=200):
 
 def manuals_setup():
     """Run it only with OTEL_EXPORTER_OTLP_ENDPOINT set to a `receiver`."""
-    [code] = re.findall(r"^```py\n(.*?)^```$", PAGE.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    return code
+    return programs("docs/reference/tracing.md")["providers.py"]
