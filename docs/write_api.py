@@ -245,10 +245,9 @@ def class_entry(cls: Any) -> tuple[str, str, list[str]]:
     if make and "Event" not in (cls.name, *bases):
         code = signature(cls.name, parameters(make, cls))
         text += "".join(f" It also has the members of `{base}`." for base in bases)
-        for name in [
-            name for name in shown if "dataclass" in cls.labels and name in cls.parameters
-        ]:
-            field = shown.pop(name)
+        fields = cls.parameters if "dataclass" in cls.labels else ()
+        for name in [name for name in shown if name in fields]:
+            field = shown.pop(name)  # The signature has its type.
             lines += [f"- `{name}`: {summary(field)}"] if field.docstring else []
     else:
         bases += [str(base) for base in cls.bases if not definition(next(base.iterate(flat=True)))]

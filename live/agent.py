@@ -42,13 +42,13 @@ class Agent(Successor):
     model: str | None = None
     """By default, the endpoint's default model."""
     voice: str | None = None
-    """Such as "Kore" on Gemini or "marin" on OpenAI. By default, the model chooses."""
+    """Such as "Kore" on Gemini or "marin" on OpenAI. By default, the model's own."""
     language: str | None = None
     """Such as "de-DE". It goes into the instructions and the hints for transcription."""
     greeting: Words | None = None
     """Makes it speak first: in a new conversation, or when it is first handed the call."""
     guards: Sequence[Guard] = ()
-    """Checks on what the agent says, or on what the user does."""
+    """Checks on the agent's replies, or on the user's words."""
     nudge: Nudge | None = None
     """What to do when the user is silent."""
     turn_detection: Literal["client", "server", "manual"] | Detection = "client"

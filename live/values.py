@@ -32,6 +32,7 @@ class Tokens:
 
     @property
     def total_tokens(self) -> int:
+        """Input, output and thoughts together."""
         # The service's own total sometimes counts thoughts and sometimes does not.
         return self.input_tokens + self.output_tokens + self.thought_tokens
 
@@ -100,6 +101,7 @@ class Usage(Tokens):
 
     @property
     def context_share(self) -> float:
+        """How full the context is, from 0 to 1."""
         return self.context_tokens / self.context_window if self.context_window else 0.0
 
 

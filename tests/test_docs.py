@@ -37,7 +37,7 @@ def obliging(prompt):
     if isinstance(last, Said) and "book" in tools:
         return Call("book", {"day": "Tuesday"})
     if isinstance(last, Said) and "Timers are on." in last.text and len(prompt.history) == 1:
-        return "Timers are on."
+        return "Timers are on."  # It is asked to read out exact words.
     return "It is at 12 Elm Street."
 
 

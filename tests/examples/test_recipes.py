@@ -6,6 +6,7 @@ import runpy
 import signal
 import socket
 from contextlib import asynccontextmanager
+from subprocess import PIPE
 
 import pytest
 import uvicorn
@@ -126,6 +127,21 @@ async def test_a_pizza_needs_approval_and_is_ordered_once(loaded, tmp_path):
         assert (await order(line, 2)).reused_from == first.id
         assert "one to ten" in (await order(line, 11)).error
     assert (tmp_path / "orders.txt").read_text() == "2 funghi\n"
+
+
+async def test_talk_asks_before_the_first_pizza_and_orders_no_second(saved, scripted_server):
+    for _ in range(2):
+        scripted_server.call("order_pizza", kind="funghi")
+        scripted_server.say("On its way.")
+    program = saved("recipes/side-effects", "pizza.py")
+    command = "talk", program, "--url", scripted_server.url, "--text"
+    async with python(*ANTIPHON, *command, stdin=PIPE, cwd=program.parent) as child:
+        for line in ("A funghi.", "y", "A funghi, I said."):
+            child.type(line)
+        child.process.stdin.close()
+        result = await child.finish()
+    assert (result.err.count("Allow order_pizza"), result.out.count("is placed")) == (1, 2), result
+    assert program.with_name("orders.txt").read_text() == "1 funghi\n"
 
 
 async def test_the_call_moves_to_openai_with_the_question_and_its_voice(saved, scripted_server):
