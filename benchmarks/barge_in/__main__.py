@@ -101,7 +101,8 @@ class Bench:
             yield name, *within_a_second(first)
             yield "  after five minutes", *within_a_second(late)
             times = f"{milliseconds(first)}, {milliseconds(late)}"
-            yield "  median time, at first and then", times, median(late) <= median(first) + 0.02
+            slowing = round(median(late) - median(first), 6)  # Sums of seconds are not exact.
+            yield "  median time, at first and then", times, slowing <= 0.02
         turns = sum(len(self.hear(call)[1]) for call in scenes.empty_rooms(self.rng))
         yield "Turns in 5 min of silence and steady noise", str(turns), turns == 0
 
