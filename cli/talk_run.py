@@ -25,6 +25,7 @@ from ..live import (
 )
 from ..live.agent import detection_of
 from ..live.endpoint import address_of
+from ..models import progress
 from ..server.local.fallback import LOADING, endpoint_or_none, local_server
 from ..tools import approve_all
 from ..vad import ClientDetection, ManualDetection, ServerDetection
@@ -102,6 +103,8 @@ class _Talk:
             if (endpoint := self._endpoint) is None:
                 serving = local_server(self._agent, options.protocol or "gemini")
                 endpoint = await stack.enter_async_context(serving)
+            # The turn models and the local voice are fetched while the view has the terminal.
+            stack.enter_context(progress.told_to(conversation.note))
             connecting = connect(
                 self._agent,
                 endpoint,

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Only a test marked `real` may have the models, which every other would have to download.
 MODEL_SWITCHES = "ANTIPHON_TURN_MODELS", "ANTIPHON_LOCAL_VOICE"
 os.environ.update(dict.fromkeys(MODEL_SWITCHES, "off"))

@@ -1,13 +1,14 @@
 """Where the local server's chat models come from, and which of them can run here."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from ...models.assets import HUB_ID, Asset, cache_name
-from ...models.hub import download
 from ..errors import ServerError
 from . import convert_llama
 
+RECOGNISER = "openai/whisper-base"
 CHAT_FILES = ("config.json", "tokenizer.json", "model*.safetensors")
 
 
@@ -16,16 +17,15 @@ def chat_model(name: str) -> Asset:
     folder = Path(name).expanduser().resolve()
     if folder.is_dir():
         _check_files(name, [path.name for path in folder.iterdir()])
-        _check_model(name, folder)
+        _check_model(name, lambda file: (folder / file).read_bytes())
         return Asset(cache_name(folder), folder, CHAT_FILES, convert_llama.convert)
     if not HUB_ID.fullmatch(name):
         raise ServerError(f"{name} is neither a folder nor a hub id. For Ollama, add a chat URL.")
     asset = Asset(name.replace("/", "--"), name, CHAT_FILES, convert_llama.convert)
     if not asset.folder.is_dir():
-        files = asset.hub_files
-        _check_files(name, [file.filename for file in files])
-        download(name, "tokenizer.json", files[0].commit_hash)
-        _check_model(name, download(name, "config.json", files[0].commit_hash).parent)
+        files = {file.filename: file for file in asset.hub_files}
+        _check_files(name, list(files))
+        _check_model(name, lambda file: files[file].read())
     return asset
 
 
@@ -35,11 +35,10 @@ def _check_files(name: str, files: list[str]) -> None:
             raise _refusal(name, f"it has no {pattern}")
 
 
-def _check_model(name: str, folder: Path) -> None:
-    config = json.loads((folder / "config.json").read_bytes())
-    if reason := convert_llama.objection(config):
+def _check_model(name: str, read: Callable[[str], bytes]) -> None:
+    if reason := convert_llama.objection(json.loads(read("config.json"))):
         raise _refusal(name, reason)
-    if b"<|im_start|>" not in (folder / "tokenizer.json").read_bytes():
+    if b"<|im_start|>" not in read("tokenizer.json"):
         raise _refusal(name, "it does not use the ChatML template")
 
 

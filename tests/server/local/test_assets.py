@@ -11,6 +11,7 @@ from antiphon.server.local import assets
 from support.hub import serving
 from support.tiny_llama import write_tiny_llama
 
+CUT_OFF = ("model.safetensors", "tokenizer.json")
 INSTALL = """
 import time
 from antiphon.server.local import assets
@@ -39,13 +40,12 @@ def install():
 
 @pytest.mark.long
 def test_a_cut_download_is_made_good_and_a_warm_start_asks_nobody(hub, source, tmp_path):
-    hub.cut = True
+    hub.breaks = [1000] * 6
     assert "Could not download acme/tiny" in install().stderr
     assert not list(tmp_path.glob("cache/**/model.onnx"))
 
-    hub.cut = False
     size, folder = install().stdout.split()
-    assert int(size) == (source / "model.safetensors").stat().st_size
+    assert int(size) == sum((source / name).stat().st_size for name in CUT_OFF)
     assert list(tmp_path.glob("cache/**/model.onnx"))
 
     hub.requests.clear()
@@ -56,7 +56,7 @@ def test_a_cut_download_is_made_good_and_a_warm_start_asks_nobody(hub, source, t
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub, source):
     write_tiny_llama(source, model_type="qwen3")
     assert "its architecture is qwen3" in install().stderr
-    assert not list(source.parent.glob("hub/**/*.safetensors"))
+    assert hub.starts == []
 
 
 def test_a_cut_conversion_is_never_taken_for_a_model(source):
