@@ -1,10 +1,14 @@
-"""Carries out `antiphon demo`: a synthesised user, the real pipeline, and the files it leaves."""
+"""Carries out `antiphon demo`: a synthesised user, the real pipeline, and the files it leaves.
+
+The chat model takes minutes to arrive on a new machine. So the conversation is then played twice:
+at once, with a script in that model's place, and in full when it has come. Before each, the person
+is told what is real.
+"""
 
 import asyncio
-import secrets
 import sys
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +21,16 @@ from ..audio.file_reader import read_blocks
 from ..audio.samples import MIC_RATE
 from ..live import LOCAL_MODEL, Agent, Endpoint, Phase, Session, Turn, connect
 from ..live.recording.files import CLOCK, EVENTS, TRACKS, WIRE
-from ..server import Call, Prompt, Said, ScriptedServer, Speech
+from ..models import progress
+from ..models.errors import ModelError
+from ..server import ServerError
 from ..server.local.fallback import local_server
-from ..tools import tool
 from ..vad import ClientDetection
 from ..vad.shared_judge import judge_for, unavailable
 from . import demo_speech as lines
 from .conversation import Conversation
+from .demo_download import Downloads
+from .demo_script import miles_to_kilometers, with_recordings, with_speech_models
 from .mixed_audio import VoiceOver
 from .report import write_report
 from .views.console import LineConsole
@@ -37,12 +44,6 @@ _LISTENING_SECONDS = 1.2
 _soundfile: Any = soundfile
 
 
-@tool
-def miles_to_kilometers(miles: float) -> str:
-    """Convert a distance in miles to kilometers."""
-    return f"{miles * 1.609344:.1f} kilometers"
-
-
 AGENT = Agent(
     instructions="You are a friendly voice assistant. Answer questions in one short sentence.",
     tools=[miles_to_kilometers],
@@ -52,50 +53,108 @@ AGENT = Agent(
 
 def run(*, quick: bool, mic: bool) -> None:
     view = PlainView(sys.stdout, timeline=True)
-    if quick:
+    with suppress(KeyboardInterrupt):  # between the calls, as it ends one quietly too
+        if quick:
+            view.note(
+                "SCRIPTED MODEL: its words and transcripts are fixed, and its voice is recorded."
+            )
+            view.note("The rest is real: the socket, the detectors, the tool and the playback.")
+            demo = _Demo(view, mic=mic, turn_models=False)
+            demo.play(with_recordings(demo.unheard))
+        elif _chat_model_comes(view, mic=mic):
+            view.note(
+                "NOTHING BUT THE USER IS SCRIPTED: a recorded voice talks to real local models."
+            )
+            view.note("Starting them.")
+            _Demo(view, mic=mic).play(local_server(AGENT))
+
+
+def _chat_model_comes(view: PlainView, *, mic: bool) -> bool:
+    """If it is missing, play the call with a script meanwhile. False if the person has left."""
+    try:
+        if (downloads := Downloads.for_a_missing_chat_model()) is None:
+            return True
+        wanted = downloads.agree()
+        voice, whisper = downloads.install_speech_models()
         view.note(
-            "SCRIPTED MODEL: its words and transcripts are fixed. The rest is the real thing:"
+            "SCRIPTED REPLIES: with no chat model yet, a script picks the words and the call."
         )
-        view.note("the socket, the detectors, the tool and the playback.")
-    else:
-        view.note("A synthesised user talks to real local models. Starting them.")
-    conversation = Conversation()
-    with conversation.running(_Demo(conversation, quick=quick, mic=mic).play()):
-        LineConsole(conversation, view, typing=False).run()
-    if session := conversation.session:
-        view.note(_summary(session.turns))
-        _mix_both_sides("clean.wav" if mic else "mic.wav")
-        view.note(f"The call, both sides: {WAV}")
-        view.note(f"Its timeline, for a browser: {write_report(FOLDER)}")
+        view.note("The user is a recorded voice. The rest is real: the recognition, the agent's")
+        view.note("voice, the turn-taking, the barge-in and the tool.")
+        # Not before the first reply, which would have to share the line with it.
+        demo = _Demo(view, mic=mic, on_first_reply=downloads.begin_the_rest if wanted else None)
+        with progress.told_to(demo.note):
+            if not (demo.play(with_speech_models(voice, whisper)) and wanted):
+                return False
+            view.note("")
+            view.note("The same call follows with the real chat model, as soon as that is here.")
+            view.note("Ctrl-C stops, and the next run goes on with the download.")
+        downloads.wait_for_the_rest()
+    except ModelError as error:
+        raise ServerError(f"{error} `antiphon demo --quick` needs no download.") from error
+    return True
 
 
 class _Demo:
-    def __init__(self, conversation: Conversation, *, quick: bool, mic: bool) -> None:
-        self._conversation = conversation
-        self._quick = quick
+    """One call."""
+
+    def __init__(
+        self,
+        view: PlainView,
+        *,
+        mic: bool,
+        turn_models: bool = True,
+        on_first_reply: Callable[[], None] | None = None,
+    ) -> None:
+        self.unheard: list[str] = []
+        """What the user has said, for a server that cannot recognise speech to take."""
+        self._view = view
         self._mic = mic
+        self._turn_models = turn_models
+        self._on_first_reply = on_first_reply
+        self._conversation = Conversation()
         self._audio = VoiceOver() if mic else FileAudio(aloud=True)
         self._speech = {
             line: np.concatenate(list(read_blocks(lines.clip_path(line))))
             for line in lines.USER_LINES
         }
-        self._untranscribed: list[str] = []
+        self._finished = False
 
-    async def play(self) -> None:
+    def note(self, text: str) -> None:
+        """From any thread."""
+        self._conversation.note(text)
+
+    def play(self, server: AbstractAsyncContextManager[Endpoint]) -> bool:
+        """False if the person hung up."""
+        conversation, view = self._conversation, self._view
+        with conversation.running(self._call(server)):
+            LineConsole(conversation, view, typing=False).run()
+        if session := conversation.session:
+            view.note(_summary(session.turns))
+            _mix_both_sides("clean.wav" if self._mic else "mic.wav")
+            view.note(f"The call, both sides: {WAV}")
+            view.note(f"Its timeline, for a browser: {write_report(FOLDER)}")
+        return self._finished
+
+    async def _call(self, server: AbstractAsyncContextManager[Endpoint]) -> None:
         conversation = self._conversation
-        async with self._scripted_server() if self._quick else local_server(AGENT) as endpoint:
+        async with server as endpoint:
             for name in (*TRACKS, EVENTS, WIRE, CLOCK, WAV.name, "report.html"):
                 (FOLDER / name).unlink(missing_ok=True)
-            judged = not self._quick and await _turn_models_load(conversation)
+            judged = self._turn_models and await _turn_models_load(conversation)
             agent = replace(AGENT, turn_detection=ClientDetection(models=judged))
             async with connect(
                 agent, endpoint, audio=self._audio, record=FOLDER, on_event=conversation.on_event
             ) as session:
                 conversation.attach(session)
                 await self._act(session, murmurs=judged)
+        self._finished = True
 
     async def _act(self, session: Session, *, murmurs: bool) -> None:
         await self._say(lines.QUESTION)
+        if self._on_first_reply:
+            await _reply_begins(session)
+            self._on_first_reply()
         await session.wait_quiet()
         await asyncio.sleep(0.6)  # A person would take a breath.
         await self._say(lines.REQUEST)
@@ -118,29 +177,9 @@ class _Demo:
         await asyncio.sleep(0.8)  # For the verdict, and the words that are said again.
 
     async def _say(self, line: str) -> None:
-        self._untranscribed.append(line)
+        self.unheard.append(line)
         self._audio.speak(self._speech[line])
         await self._audio.wait_input_ended()
-
-    @asynccontextmanager
-    async def _scripted_server(self) -> AsyncGenerator[Endpoint]:
-        speech = {line: Speech(line, _pcm(line)) for line in lines.MODEL_LINES}
-        replies = {lines.REQUEST: lines.STORY, lines.INTERRUPTION: lines.CAPITAL}
-
-        def transcribe(_pcm: bytes) -> str:
-            return self._untranscribed.pop(0) if self._untranscribed else "(your own voice)"
-
-        def respond(prompt: Prompt) -> Call | list[Speech]:
-            last = prompt.history[-1]
-            if not isinstance(last, Said):
-                return [speech[line] for line in lines.ANSWER]
-            if last.text == lines.QUESTION:
-                return Call(miles_to_kilometers.name, {"miles": 26})
-            return [speech[line] for line in replies.get(last.text, lines.NOT_UNDERSTOOD)]
-
-        key = secrets.token_urlsafe()
-        async with ScriptedServer(respond=respond, transcribe=transcribe, api_key=key) as server:
-            yield server.endpoint
 
 
 async def _turn_models_load(conversation: Conversation) -> bool:
@@ -164,10 +203,6 @@ async def _reply_begins(session: Session) -> bool:
         quiet.cancel()
         await asyncio.gather(audible, quiet, return_exceptions=True)
     return session.phase is Phase.MODEL_SPEAKING
-
-
-def _pcm(line: str) -> bytes:
-    return _soundfile.read(lines.clip_path(line), dtype="int16")[0].tobytes()
 
 
 def _summary(turns: Sequence[Turn]) -> str:
