@@ -20,7 +20,7 @@ from ..tools import tool
 from . import demo_speech as lines
 
 _REPLIES = {"light.?house": lines.STORY, "france": lines.CAPITAL}
-_THREADS = 2
+_THREADS = 1  # The turn models must answer in time, while the story is being synthesised.
 
 _soundfile: Any = soundfile
 

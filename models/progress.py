@@ -94,8 +94,9 @@ class _Screen:
 
     @property
     def redraws(self) -> bool:
-        is_terminal = bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        return is_terminal and self.note is None
+        # Rich and Textual put their own stream in its place while they draw, and it takes lines.
+        is_free = self.note is None and sys.stderr is sys.__stderr__
+        return is_free and bool(sys.stderr) and sys.stderr.isatty() and os.getenv("TERM") != "dumb"
 
     def say(self, text: str) -> None:
         with self._lock:

@@ -2,6 +2,8 @@ import io
 import sys
 
 import pytest
+from rich.console import Console
+from rich.live import Live
 
 from antiphon.models import progress
 from antiphon.models.progress import Progress
@@ -45,6 +47,7 @@ def open_terminal(monkeypatch):
     def open_terminal():
         monkeypatch.setenv("TERM", "xterm")
         monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+        monkeypatch.setattr(sys, "__stderr__", terminal)
         return terminal
 
     return open_terminal
@@ -95,6 +98,13 @@ def test_a_view_that_has_the_terminal_gets_the_lines_and_nothing_is_drawn(open_t
         download.run(1, MB)
         assert "11 MB of 1.00 GB" in terminal.lines[-1]
     assert notes == ["Downloading acme/tiny: 3 MB of 1.00 GB, 17 min left."]
+
+
+def test_under_another_programs_bar_there_are_only_the_plain_lines(open_terminal):
+    terminal = open_terminal()
+    with Live("a bar", console=Console(stderr=True), auto_refresh=False), Download() as download:
+        download.run(100, MB)
+    assert terminal.getvalue().count("left") == 1
 
 
 def test_two_downloads_do_not_draw_over_each_other(open_terminal):
