@@ -13,7 +13,8 @@ def demo(
 ) -> None:
     """Hear a conversation with a tool call, an "mm-hm" and a barge-in.
 
-    A synthesised user talks to the local models. The call is left in ./antiphon-demo.
+    A synthesised user talks to the local models. While the chat model is still downloading, the
+    call plays first with scripted replies. It is left in ./antiphon-demo.
     """
     from .demo_run import run
 

@@ -62,10 +62,7 @@ def run(*, quick: bool, mic: bool) -> None:
             demo = _Demo(view, mic=mic, turn_models=False)
             demo.play(with_recordings(demo.unheard))
         elif _chat_model_comes(view, mic=mic):
-            view.note(
-                "NOTHING BUT THE USER IS SCRIPTED: a recorded voice talks to real local models."
-            )
-            view.note("Starting them.")
+            view.note("REAL LOCAL MODELS: only the user is a recorded voice. Starting them.")
             _Demo(view, mic=mic).play(local_server(AGENT))
 
 
@@ -76,11 +73,9 @@ def _chat_model_comes(view: PlainView, *, mic: bool) -> bool:
             return True
         wanted = downloads.agree()
         voice, whisper = downloads.install_speech_models()
-        view.note(
-            "SCRIPTED REPLIES: with no chat model yet, a script picks the words and the call."
-        )
-        view.note("The user is a recorded voice. The rest is real: the recognition, the agent's")
-        view.note("voice, the turn-taking, the barge-in and the tool.")
+        view.note("SCRIPTED REPLIES: with no chat model yet, a script picks the agent's words")
+        view.note("and its tool call. The user is a recorded voice. The rest is real: the")
+        view.note("recognition, the agent's voice, the turn-taking, the barge-in and the tool.")
         # Not before the first reply, which would have to share the line with it.
         demo = _Demo(view, mic=mic, on_first_reply=downloads.begin_the_rest if wanted else None)
         with progress.told_to(demo.note):

@@ -49,7 +49,7 @@ async def test_a_scripted_call_plays_while_the_chat_model_comes_and_then_the_ful
         await child.expect("Turns: 3. Tool calls: 1. Barge-ins: 1.", "stderr")
         assert slow_hub.starts == [0]
         slow_hub.may_break.set()
-        await child.expect("real local models", "stderr")
+        await child.expect("REAL LOCAL MODELS", "stderr")
         await child.expect("Paris")
         await child.expect("UserSpeaking")
         helpers = psutil.Process(child.process.pid).children(recursive=True)
@@ -72,7 +72,7 @@ async def test_ctrl_c_ends_it_though_the_download_hangs(slow_hub, tmp_path, mome
         await child.expect(moment, "stderr")
         result = await child.finish(signal.SIGINT)
     assert result.status == 0 and "Traceback" not in result.err
-    assert "real local models" not in result.err
+    assert "REAL LOCAL MODELS" not in result.err
 
 
 @pytest.mark.long
