@@ -7,6 +7,7 @@ transcript is not waited for beyond a moment, since it may never come, and can a
 
 from dataclasses import dataclass
 
+from ...tools.call import CallStatus
 from .compaction import Compactor
 from .draft import Draft
 from .floor import Floor
@@ -95,11 +96,18 @@ class Completion:
         for turn in (turn for turn in self._turns.open if not turn.verdict):
             if not turn.answered:
                 turn.judge("unanswered", reason)
-            elif playout.is_playing(turn.id) or not (playout.is_whole(turn.id) or turn.interrupted):
+            elif playout.is_playing(turn.id) or not (turn.interrupted or self._has_said_all(turn)):
                 turn.judge("incomplete", reason)
         for turn in [self._turns.complete_oldest() for _ in range(len(self._turns.open))]:
             self._completed(turn)
         playout.cut()
+
+    def _has_said_all(self, turn: Draft) -> bool:
+        """The words before a call are whole, and the end may just have cancelled that call."""
+        awaited = [call for call in turn.calls.values() if not (call.background or call.taken_up)]
+        cancelled = any(call.status is CallStatus.CANCELLED for call in awaited)
+        amid_calls = awaited and not turn.overtaken and (cancelled or self.is_under_way(turn))
+        return self._playout.is_whole(turn.id) and not amid_calls
 
     def _is_owed_something(self, turn: Draft) -> bool:
         return (

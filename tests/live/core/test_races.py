@@ -228,3 +228,15 @@ def test_a_note_that_an_unasked_reply_may_have_crossed_is_told_again():
     bench.connect()
     bench.core.send_text("Is it open?")
     assert bench.wire.opening.token == "token" and "is shut" in str(bench.wire.of("tell"))
+
+
+@pytest.mark.parametrize("words", ["", "Booked."])
+def test_closing_spoils_no_turn_in_which_the_model_has_gone_on_from_its_call(words):
+    bench = Bench()
+    speak(bench)
+    bench.feed(FunctionCall("a", "book", {}, 1), Ended(1))
+    bench.tools.run("a")
+    bench.feed(*([ReplyText(words, 2)] if words else []), Generated(2), Ended(2))
+    assert bench.turns == []  # it waits for the user's transcript
+    bench.close()
+    assert bench.turns[0].outcome == "answered"

@@ -328,3 +328,24 @@ async def test_a_call_during_a_pause_waits_for_the_verdict(protocol, monkeypatch
         await line.settle()
         assert (hotel.booked, statuses(line)) == (booked, ["completed" if booked else "refused"])
         assert line.turns[-1].text.endswith("Fine.") and len(line.server.prompts) == 2
+
+
+@pytest.mark.parametrize("dedupe", [False, True])
+@pytest.mark.parametrize("moment", ["tool_started", "tool_finished"])
+@on_virtual_time
+async def test_a_turn_that_is_hung_up_on_before_its_result_is_told_is_incomplete(
+    protocol, moment, dedupe
+):
+    agent = Agent(tools=[Hotel(2, dedupe=dedupe).tool])
+    async with calling(protocol, agent, audio=speaker()) as line:
+        line.server.say("Wait.", BOOK)
+        line.server.say(after(5), "Booked.")
+        await line.session.send_text("Book it.")
+        await line.until(moment)
+        await asyncio.sleep(1)
+    [turn] = line.turns
+    assert (turn.played_text, turn.outcome, turn.reason) == (
+        "Wait.",
+        "incomplete",
+        "the session ended",
+    )
