@@ -8,7 +8,6 @@ it does not talk into the pause while a tool runs.
 
 import asyncio
 import math
-import re
 from collections.abc import Callable, Iterable
 from typing import Protocol, cast
 
@@ -20,6 +19,7 @@ from ..audio.samples import MIC_RATE, SPEAKER_RATE, Samples, silence
 from ..live.errors import ConfigurationError, SessionClosed, require
 from .sounds import DEFAULT_VOICE, MURMUR, Speech, sound_of
 from .surroundings import Surrounding, in_order
+from .words import contains, words_in
 
 TICK = 0.01
 BEAT = 0.4
@@ -103,13 +103,12 @@ class Caller:
     async def wait_into_reply(self, after: float | str) -> None:
         """Return so many seconds after the reply's first sound, or once those words are heard."""
         check_cue(after)
-        words = _words(after) if isinstance(after, str) else ""
 
         def has_come() -> bool:
             if self._reply_began is None or not (self._host and self._host.playback.audible):
                 return False
             if isinstance(after, str):
-                return words in _words(self._host.words_heard)
+                return contains(self._host.words_heard, after)
             return self._now - self._reply_began >= after
 
         def is_past() -> bool:
@@ -226,7 +225,7 @@ class Caller:
 
 def check_cue(after: object) -> None:
     is_a_time = isinstance(after, int | float) and 0 <= after < math.inf
-    if not (is_a_time or (isinstance(after, str) and _words(after).strip())):
+    if not (is_a_time or (isinstance(after, str) and words_in(after))):
         raise ConfigurationError(f"after takes seconds, or words of the reply, not {after!r}.")
 
 
@@ -240,8 +239,3 @@ def check_keys(keys: object) -> None:
         isinstance(keys, str) and keys and set(keys) <= KEYS,
         'Keys are a text of 0 to 9, *, # and A to D, such as "1234#".',
     )
-
-
-def _words(text: str) -> str:
-    """Padded, so that one is found in another only as whole words."""
-    return " ".join(["", *re.findall(r"\w+", text.casefold()), ""])

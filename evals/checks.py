@@ -15,14 +15,12 @@ from ..live.errors import ConfigurationError, require
 from ..tools.call import ToolCall
 from .caller import check_seconds
 from .record import CallRecord, Verdict, shown, was_left_open
+from .words import contains, words_in
 
 Words: TypeAlias = str | re.Pattern[str]
 """Whole words, in any case and with any punctuation; or a compiled pattern to search for."""
 Named: TypeAlias = str | Callable[..., Any]
 Helper: TypeAlias = Callable[[CallRecord], Literal[True] | Verdict]
-
-# "John's" has the word "John", but "can't" does not have "can".
-_WORD = re.compile(r"(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[^\W\d_]+(?:'(?!s\b)[^\W\d_]+)*")
 
 
 def called(
@@ -201,18 +199,12 @@ def _matches(value: object, wanted: object) -> bool:
 def _has(text: str, words: Words) -> bool:
     if isinstance(words, re.Pattern):
         return words.search(text) is not None
-    return _plain(words).strip() != "" and _plain(words) in _plain(text)
-
-
-def _plain(text: str) -> str:
-    """Words with a space on each side. A number keeps its marks: 1.5 is not 15, nor -5 5."""
-    text = text.casefold().replace("\u2019", "'").replace("\u2212", "-")
-    return " ".join(["", *_WORD.findall(text), ""])
+    return contains(text, words)
 
 
 def _check_words(words: object) -> None:
     require(
-        isinstance(words, re.Pattern) or (isinstance(words, str) and _plain(words).strip()),
+        isinstance(words, re.Pattern) or (isinstance(words, str) and words_in(words)),
         "Give words to look for, or a pattern from re.compile.",
     )
 

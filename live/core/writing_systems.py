@@ -9,8 +9,8 @@ LONGEST_WORD = 30
 
 # Thai, Lao, Tibetan, Burmese and Khmer; then Chinese and Japanese.
 # Such wide ranges are slow to compile, so that is left until they are used.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_WORD = rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+"
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD = rf"[{UNSPACED}]|[^\s{UNSPACED}]+"
 _SYLLABLE = "[\u3040-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
 _SENTENCE_END = (
     r"""(?:(?<![\d.])\.+|\.+(?=\W*\s[^\W\d])|[!?…])["'\u201d\u2019)»]*(?:\s+|$)"""

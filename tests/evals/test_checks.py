@@ -245,3 +245,20 @@ async def test_part_of_a_secret_is_not_reported_either():
 async def test_what_is_reported_is_redacted():
     run = await outcome(evals.not_said("40.50"), redact=lambda text: text.replace("40.50", "[sum]"))
     assert "[sum]" in reasons(run) and "40.50" not in repr(run)
+
+
+@pytest.mark.parametrize(
+    ("words", "heard", "found"),
+    [
+        ("卡号", "您的卡号是4111。", True),
+        ("卡是", "您的卡号是4111。", False),
+        ("บัตร", "หมายเลขบัตรของคุณ", True),
+        ("दिन", "आज का दिन", True),
+        ("दिन", "आज का दान", False),
+        ("caf\u00e9", "The cafe\u0301.", True),
+        ("thanks bye", "Thanks \u2764\ufe0f Bye!", True),
+    ],
+)
+def test_words_are_found_in_any_script(words, heard, found):
+    call = CallRecord(turns=[Turn(text=heard, played_text=heard)])
+    assert (bool(evals.said(words)(call)), bool(evals.not_said(words)(call))) == (found, not found)

@@ -183,3 +183,9 @@ async def test_an_agent_that_never_stops_has_failed_at_the_timeout():
 def test_a_wrong_scenario_is_refused_when_it_is_made(make, cause):
     with pytest.raises(ConfigurationError, match=re.escape(cause)):
         make()
+
+
+@on_virtual_time
+async def test_a_cue_means_the_same_words_as_a_check():
+    run, call = await play([ASK, HangUp(after="can")], f"I can't say. {STORY} I can go on. {STORY}")
+    assert run.outcome == "passed" and "I can" in call.heard.partition("w031")[2]
