@@ -5,7 +5,8 @@ cut off has not been given, and a card number that a guard stopped has not been 
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, cast
 
 from ..live.agent import Agent
@@ -20,7 +21,23 @@ from .words import contains, words_in
 Words: TypeAlias = str | re.Pattern[str]
 """Whole words, in any case and with any punctuation; or a compiled pattern to search for."""
 Named: TypeAlias = str | Callable[..., Any]
-Helper: TypeAlias = Callable[[CallRecord], Literal[True] | Verdict]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Helper:
+    """A check that one of the functions below has made."""
+
+    name: str
+    fault: Callable[[CallRecord], str | None]
+    forbids: tuple[str, Collection[str]] | None = None
+    """A tool and its arguments. Misspelt, they could never fail, so `evaluate` looks them up."""
+
+    @property
+    def __name__(self) -> str:
+        return self.name
+
+    def __call__(self, call: CallRecord) -> Literal[True] | Verdict:
+        return True if (reason := self.fault(call)) is None else Verdict(False, reason)
 
 
 def called(
@@ -41,7 +58,7 @@ def called(
         return f"It ran {_times(len(runs))}{' like that' * bool(args)}. {_calls_of(call)}"
 
     check = _check(fault, "called", name, *([dict(args)] if args else []), times=times)
-    return _forbidding(check, name, args or ()) if times == 0 else check
+    return replace(check, forbids=(name, args or ())) if times == 0 else check
 
 
 def not_called(tool: Named) -> Helper:
@@ -51,7 +68,7 @@ def not_called(tool: Named) -> Helper:
     def fault(call: CallRecord) -> str | None:
         return _calls_of(call) if any(each.name == name for each in call.tool_calls) else None
 
-    return _forbidding(_check(fault, "not_called", name), name, ())
+    return replace(_check(fault, "not_called", name), forbids=(name, ()))
 
 
 def said(words: Words) -> Helper:
@@ -153,21 +170,15 @@ def agent_hung_up() -> Helper:
     return _check(fault, "agent_hung_up")
 
 
+MAKERS = called, not_called, said, not_said, handed_off, tripped, interrupted, replied_within
+"""These take one argument, and so could be taken for the checks that they make."""
+
+
 def _check(
     fault: Callable[[CallRecord], str | None], name: str, *args: object, **options: object
 ) -> Helper:
-    def check(call: CallRecord) -> Literal[True] | Verdict:
-        return True if (reason := fault(call)) is None else Verdict(False, reason)
-
     given = [*map(repr, args), *(f"{k}={v!r}" for k, v in options.items() if v is not None)]
-    check.__name__ = f"{name}({', '.join(given)})"
-    return check
-
-
-def _forbidding(check: Helper, tool: str, arguments: Iterable[str]) -> Helper:
-    """With a misspelt name it could never fail, so `evaluate` looks these up."""
-    vars(check)["forbids"] = tool, [*arguments]
-    return check
+    return Helper(f"{name}({', '.join(given)})", fault)
 
 
 def _name_of(named: object) -> str:

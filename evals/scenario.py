@@ -11,9 +11,11 @@ from typing import Any
 
 from ..live.agent import Agent
 from ..live.directions import takes_arguments
-from ..live.errors import ConfigurationError, check_text, require
+from ..live.errors import check_text, require
 from ..tools.approval import Approver
 from .caller import check_seconds
+from .checks import MAKERS
+from .judging import judge
 from .record import Check
 from .sounds import DEFAULT_VOICE, Speech
 from .stand_ins import require_stand_ins
@@ -55,10 +57,9 @@ class Scenario:
             self.checks and all(takes_arguments(check, 1) for check in self.checks),
             f"The check of {self.name!r} must be a function of the call, or a list of them.",
         )
-        for check in self.checks:
-            makes_checks = getattr(check, "__module__", "").startswith(f"{__package__}.")
-            if makes_checks and (name := getattr(check, "__name__", "")).isidentifier():
-                raise ConfigurationError(f"{name} makes a check: write {name}(...).")
+        for maker in (*MAKERS, judge):
+            name = maker.__name__
+            require(maker not in self.checks, f"{name} makes a check: write {name}(...).")
         object.__setattr__(self, "where", in_order(self.where))
         require_stand_ins(self.stand_ins)
         check_seconds("A scenario's timeout", self.timeout)

@@ -9,6 +9,7 @@ from ..live.agent import Agent
 from ..live.errors import require
 from ..live.team import team_of
 from ..tools.definition import AnyTool, Toolset, as_tool
+from .checks import Helper
 from .scenario import Scenario
 from .stand_ins import check_stand_in
 
@@ -16,7 +17,7 @@ from .stand_ins import check_stand_in
 async def check_tool_names(scenarios: Sequence[Scenario], agents: Iterable[Agent]) -> None:
     stand_ins = [item for each in scenarios for item in each.stand_ins.items()]
     checks = (check for each in scenarios for check in each.checks)
-    forbidden = [*filter(None, (getattr(check, "forbids", None) for check in checks))]
+    forbidden = [check.forbids for check in checks if isinstance(check, Helper) and check.forbids]
     others = [agent for each in scenarios for agent in each.agents]
     tools = await _tools_of([*agents, *others], {name for name, _ in (*stand_ins, *forbidden)})
 

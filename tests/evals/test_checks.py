@@ -262,3 +262,9 @@ async def test_what_is_reported_is_redacted():
 def test_words_are_found_in_any_script(words, heard, found):
     call = CallRecord(turns=[Turn(text=heard, played_text=heard)])
     assert (bool(evals.said(words)(call)), bool(evals.not_said(words)(call))) == (found, not found)
+
+
+@pytest.mark.parametrize("name", [n for n in evals.__all__ if n.islower() and n != "evaluate"])
+def test_what_makes_a_check_is_not_taken_for_one(name):
+    with pytest.raises(ConfigurationError, match=f"write {name}|a function of the call"):
+        evals.Scenario("a", [ASK], [evals.said("hello"), getattr(evals, name)])
