@@ -16,13 +16,13 @@ from types import UnionType
 import numpy as np
 
 from ..audio.errors import AudioFileError
-from ..audio.file_reader import read_blocks
 from ..audio.samples import Samples
 from ..live import events
 from ..live.errors import ConfigurationError, require
 from ..live.phases import Phase
 from ..live.recording.files import RATE
 from ..live.recording.log import Log, read_log
+from ..live.recording.sound import Marks, read_track
 from .caller import BEAT, PATIENCE
 from .record import was_left_open
 from .sayable import sayable
@@ -142,7 +142,7 @@ class _AgentsSide:
 
 
 class _CallersSound:
-    def __init__(self, folder: Path, marks: Sequence[tuple[float, float]]) -> None:
+    def __init__(self, folder: Path, marks: Marks) -> None:
         self._tracks = {name: _track(folder / name, marks) for name in ("mic.wav", "clean.wav")}
         self._levels = _levels(self._tracks["clean.wav"])
 
@@ -170,25 +170,21 @@ class _CallersSound:
         return self._tracks[track][round(start * RATE) : round(end * RATE)].copy()
 
 
-def _track(path: Path, marks: Sequence[tuple[float, float]]) -> Samples:
+def _track(path: Path, marks: Marks) -> Samples:
     """On the events' clock. A call without sound has none."""
-    if path.is_file() and path.stat().st_size <= 44:
-        return np.zeros(0, np.float32)
+    longest = LONGEST_MINUTES * 60 * RATE
     require(
-        not path.is_file() or path.stat().st_size < LONGEST_MINUTES * 60 * 2 * RATE,
+        not path.is_file() or path.stat().st_size < 2 * longest,
         f"{path.parent} is longer than {LONGEST_MINUTES} minutes, which is too long to replay.",
     )
     try:
-        sound = np.concatenate([*read_blocks(path)])
+        pieces = [*read_track(path, marks, 2 * longest)]  # with room for its gaps
     except AudioFileError as error:
-        raise ConfigurationError(str(error)) from None
-    starts = [(round(at * RATE), round(offset * RATE)) for at, offset in marks] or [(0, 0)]
-    latest = min(max(shift for _, shift in starts), LONGEST_MINUTES * 60 * RATE)
-    placed = np.zeros(len(sound) + max(0, latest), np.float32)
-    for (start, shift), (end, _) in pairwise([*starts, (len(sound), 0)]):
-        place = placed[max(0, start + shift) :][: len(sound[start:end])]
-        place[:] = sound[start:end][: len(place)]
-    return placed
+        raise ConfigurationError(f"{path.parent}: {error}") from None
+    track = np.zeros(max((at + len(samples) for at, samples in pieces), default=0), np.float32)
+    for at, samples in pieces:
+        track[at : at + len(samples)] = samples
+    return track
 
 
 def _levels(sound: Samples) -> Samples:

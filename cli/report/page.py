@@ -8,12 +8,11 @@ from pathlib import Path
 from string import Template
 from typing import IO
 
-import soundfile
-
 from ...audio import AudioFileError
 from ...live.private_file import private_draft
 from ...live.recording.files import RATE, TRACKS, WIRE
 from ...live.recording.log import Log, read_log
+from ...live.recording.sound import Piece, read_track
 from ..errors import UsageError
 from . import measures, sections, sound
 from .characters import readable
@@ -106,14 +105,10 @@ def _drawn(span: Span) -> Mapping[str, object]:
 def _write_wav(file: IO[str], path: Path, log: Log) -> float | None:
     """As `_write_clips`, or None if the file cannot be read."""
     try:
-        if path.is_file():
-            return _write_clips(file, path.stem, sound.recorded(path, log.marks))
-        log.notes.append(f"{path.name} is missing.")
+        return _write_clips(file, path.stem, read_track(path, log.marks, sound.END))
     except AudioFileError as error:
         log.notes.append(str(error))
-    except (soundfile.SoundFileError, ValueError):
-        log.notes.append(f"{path.name} cannot be read as 16 kHz mono sound.")
-    return None
+        return None
 
 
 def _shortfalls(lengths: Mapping[str, tuple[float, float]]) -> Iterator[str]:
@@ -124,7 +119,7 @@ def _shortfalls(lengths: Mapping[str, tuple[float, float]]) -> Iterator[str]:
             yield f"{name} was cut short: it holds {held:.1f} s of {whole:.1f} s."
 
 
-def _write_clips(file: IO[str], track: str, pieces: Iterable[sound.Piece]) -> float:
+def _write_clips(file: IO[str], track: str, pieces: Iterable[Piece]) -> float:
     """Returns the second at which the track's sound ends."""
     end = 0.0
     for number, clip in sound.clips(pieces):

@@ -12,21 +12,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import orjson
 import soxr
 
+from ...audio.samples import SPEAKER_RATE, from_pcm16
 from ...live.core.inputs import ReplyAudio
 from ...live.providers.gemini import decode as gemini
 from ...live.providers.openai import decode as openai
 from ...live.recording.files import RATE
 from ...live.recording.log import json_lines
+from ...live.recording.sound import Piece
 from .playback import Slot
-from .sound import Piece
 from .spans import Span
 from .story import Story
 
-_MODEL_RATE = 24_000
 _LONGEST_PIECE = 60
 _ROUNDING = 0.002
 _HANDLING = 0.05
@@ -48,7 +47,7 @@ class Received:
     def pieces(self) -> Iterator[Piece]:
         start, joined = 0.0, bytearray()
         for at, pcm in self._played():
-            length = len(joined) / 2 / _MODEL_RATE
+            length = len(joined) / 2 / SPEAKER_RATE
             if abs(at - start - length) > _ROUNDING or length > _LONGEST_PIECE:
                 yield from _resampled(start, joined)
                 start, joined = at, bytearray()
@@ -100,7 +99,7 @@ class Received:
         skipped = self._filled
         for start, length in slot.played:
             if (room := _samples(length) - skipped) > 0 and pcm:
-                yield start + skipped / _MODEL_RATE, pcm[: 2 * room]
+                yield start + skipped / SPEAKER_RATE, pcm[: 2 * room]
                 pcm = pcm[2 * room :]
             skipped = max(0, -room)
         if pcm and slot.dropped_at is not None:
@@ -109,20 +108,20 @@ class Received:
     def _discard(self, at: float, samples: int, *, is_queued: bool = False) -> None:
         last = self._discarded[-1] if self._discarded else None
         if last and (at == last[0] or self._is_discarding or self._was_dropped):
-            last[1] += samples / _MODEL_RATE
+            last[1] += samples / SPEAKER_RATE
         else:
-            self._discarded.append([at, samples / _MODEL_RATE])
+            self._discarded.append([at, samples / SPEAKER_RATE])
         self._is_discarding, self._was_dropped = not is_queued, is_queued
 
 
 def _samples(seconds: float) -> int:
-    return round(seconds * _MODEL_RATE)
+    return round(seconds * SPEAKER_RATE)
 
 
 def _resampled(start: float, pcm: bytearray) -> Iterator[Piece]:
     if len(pcm) > 1:
-        samples = np.frombuffer(pcm, "<i2", len(pcm) // 2).astype(np.float32) / 32768
-        yield round(start * RATE), soxr.resample(samples, _MODEL_RATE, RATE)  # pyright: ignore
+        samples = from_pcm16(pcm[: len(pcm) & ~1])
+        yield round(start * RATE), soxr.resample(samples, SPEAKER_RATE, RATE)  # pyright: ignore
 
 
 def _reply_audio(path: Path) -> Iterator[tuple[float, bytes | None]]:

@@ -1,6 +1,7 @@
 """A recorded call becomes a scenario that makes the same call again."""
 
 import asyncio
+import json
 import zipfile
 
 import pytest
@@ -168,3 +169,15 @@ def test_a_recording_of_the_first_release_opens_and_another_folder_is_refused(tm
     zipfile.ZipFile(FIXTURES / "0.1.0" / "call.zip").extractall(tmp_path)
     [events] = tmp_path.rglob("events.jsonl")
     assert "Speak" in kinds(Scenario.from_recording(events.parent, anything))
+
+
+@on_virtual_time
+async def test_sound_that_was_held_up_on_its_way_in_is_replayed_whole(tmp_path):
+    folder, _ = await recorded(tmp_path, [ASK])
+    [steady] = Scenario.from_recording(folder, anything).steps
+    with (folder / "clock.jsonl").open("r+") as clock:
+        offset = json.loads(clock.readlines()[-1])["offset"]
+        for second, late in (1.2, 0.4), (1.6, 0):
+            print(json.dumps({"audio": second, "offset": offset + late}), file=clock)
+    [held_up] = Scenario.from_recording(folder, anything).steps
+    assert held_up.sound.tobytes() == steady.sound.tobytes()
