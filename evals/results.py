@@ -18,6 +18,7 @@ import numpy as np
 from ..live.errors import ConfigurationError, require
 from ..live.private_file import private_draft
 from . import chance
+from .printable import printable
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.json"
@@ -64,7 +65,7 @@ class Run:
     def __str__(self) -> str:
         heading = f"{self.scenario}, {self.agent}, run {self.repeat}: {self.outcome}"
         lines = [*(str(each) for each in self.findings if not each.passed), self.transcript]
-        return "\n    ".join([heading, *"\n".join(lines).splitlines()])
+        return "\n    ".join(map(printable, [heading, *"\n".join(lines).splitlines()]))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -96,6 +96,10 @@ def test_nothing_that_a_terminal_obeys_is_printable():
     assert printable("a\x1b]0;b\x07\x9b\u202e\ud800\r\né") == r"a\x1b]0;b\x07\x9b\u202e\ud800  é"
 
 
+def test_right_to_left_words_stay_readable_and_cannot_reorder_their_line():
+    assert printable("\u202bصديق\u202c \u2067!\u200f\u2028\u202d") == "صديق !\u200f \\u202d"
+
+
 def test_a_second_answer_or_one_that_comes_too_late_is_ignored():
     question = Question(ToolCall("1", "erase", {}))
     question.answer(False)

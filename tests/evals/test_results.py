@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -143,3 +144,14 @@ def test_another_file_of_that_name_is_refused(text, cause, tmp_path):
     (tmp_path / "results.json").write_text(text)
     with pytest.raises(ConfigurationError, match=cause):
         Results.load(tmp_path)
+
+
+def test_a_models_words_cannot_drive_the_terminal_through_a_failed_test():
+    results, words = results_of(a="+"), "\x1b[2J\u202e"
+    findings = (Finding("judge", False, words),)
+    results.runs[0] = replace(
+        results.runs[0], outcome="failed", findings=findings, transcript=words
+    )
+    with pytest.raises(AssertionError) as failure:
+        results.assert_passed()
+    assert str(failure.value).count(r"\x1b[2J\u202e") == 2
