@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from ..live import SessionInfo, StoredSession, Turn
 from ..tools import ToolCall
+from .characters import shortened
 from .terminal import printable
 from .views import wording
 
@@ -26,7 +27,7 @@ def listing(sessions: Sequence[SessionInfo]) -> str:
     width = min(max(len("ID"), *(len(info.id) for info in sessions)), _ID_WIDTH)
     rows = [f"{'ID':{width}}  {'LAST SPOKEN':16}  TURNS  FIRST WORDS"]
     for info in sessions:
-        title = info.title[:_TITLE_LENGTH] + "…" * (len(info.title) > _TITLE_LENGTH)
+        title = shortened(info.title, _TITLE_LENGTH)
         rows.append(f"{info.id:{width}}  {_date(info.updated_at)}  {info.turn_count:5}  {title}")
     return "\n".join(map(printable, rows))
 

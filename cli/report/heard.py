@@ -8,7 +8,7 @@ text is a beginning of each passage, and not always one of the whole.
 from collections.abc import Sequence
 
 from ...live import Turn
-from .characters import boundary
+from ..characters import boundary
 
 _ENOUGH_TO_TELL = 12
 """Characters of a passage's beginning by which it is recognised."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...tools import ToolCall
+from ..characters import shortened, visible
 from ..views import wording
 from . import phrases
-from .characters import shortened, visible
 from .entries import Asked, Cut, Entry, Exchange, Passage, Pause, Trip, Use
 from .markup import Html, join, spoken, tag, words
 from .story import Story
@@ -13,7 +13,6 @@ from .story import Story
 _SHOWN = 200
 """Characters of a value, beyond which it has to be opened."""
 _QUOTED = 80
-_NAME = 14
 _NOTICEABLE = 0.1
 
 
@@ -63,7 +62,7 @@ def _asked(exchange: Exchange) -> Html | None:
 
 def _passage(passage: Passage, exchange: Exchange) -> Html | None:
     kind = "model.named" if passage.agent else "model"
-    name = shortened(passage.agent or "Agent", _NAME)
+    name = wording.speaker(passage.agent, "Agent")
     text, unheard, remark = passage.text, passage.unheard, None
     played = sum(length for slot in passage.slots for _, length in slot.played)
     if passage.withdrawn:

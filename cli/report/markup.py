@@ -8,8 +8,8 @@ one.
 import html
 import json
 
+from ..characters import readable
 from ..terminal import printable
-from .characters import readable
 
 
 class Html(str):

@@ -13,9 +13,9 @@ from ...live.private_file import private_draft
 from ...live.recording.files import RATE, TRACKS, WIRE
 from ...live.recording.log import Log, read_log
 from ...live.recording.sound import Piece, read_track
+from ..characters import readable
 from ..errors import UsageError
 from . import measures, sections, sound
-from .characters import readable
 from .delays import delays_in
 from .markup import Html, join, script_json, tag
 from .received import Received

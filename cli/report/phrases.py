@@ -4,7 +4,7 @@ import json
 
 from ...live import Closed
 from ...tools import CallStatus, ToolCall
-from .characters import visible
+from ..characters import visible
 
 _ENDINGS = {
     "closed": "Closed by the application",

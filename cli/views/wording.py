@@ -19,6 +19,7 @@ from ...live import (
     Turn,
 )
 from ...tools import CallStatus, ToolCall
+from ..characters import shortened
 
 _RESULT_WIDTH = 200
 _NAME_WIDTH = 14
@@ -53,7 +54,7 @@ def outcome(call: ToolCall) -> str:
             text = f"not run again; the earlier result: {text}"
     else:
         text = call.status.replace("_", " ") + (f": {call.error}" if call.error else "")
-    return text if len(text) <= _RESULT_WIDTH else text[: _RESULT_WIDTH - 1] + "…"
+    return shortened(text, _RESULT_WIDTH)
 
 
 def unheard(turn: Turn) -> str:
@@ -76,8 +77,7 @@ def pause(start: float, end: PlaybackRestored) -> str:
 
 def speaker(agent: str | None, otherwise: str) -> str:
     """A label for an agent's words."""
-    name = agent or otherwise
-    return name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 1] + "…"
+    return shortened(agent or otherwise, _NAME_WIDTH)
 
 
 def hand_off(event: HandedOff) -> str:
@@ -112,8 +112,6 @@ def notice(event: Event) -> str | None:
             return "Reconnected."
         case FailedOver():
             return f"Moved to {event.model} at {event.endpoint}."
-        case HandedOff():
-            return f"{hand_off(event)}."
         case GuardTripped():
             return stopped(event)
         case Stalled():

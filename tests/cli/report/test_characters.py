@@ -2,8 +2,9 @@
 
 import pytest
 
+from antiphon.cli.characters import shortened
 from antiphon.cli.report import heard
-from antiphon.cli.report.characters import shortened
+from antiphon.cli.views import wording
 from antiphon.live import Turn
 from support.recorded import write_recording
 
@@ -25,3 +26,8 @@ def test_direction_marks_are_obeyed_and_overrides_are_shown(tmp_path, read):
     user, tool, *_ = read(write_recording(tmp_path, words=f"{marked}\u202e\u200b")).lines
     assert user == f"User {marked}\\u202e\u200b"
     assert tool.startswith(f'Tool weather(city="{marked}\\u202e\\u200b")')
+
+
+@pytest.mark.parametrize("character", WHOLE, ids=ascii)
+def test_nor_does_a_terminals(character):
+    assert wording.speaker(character * 20, "").replace(character, "") == "…"

@@ -1,7 +1,7 @@
 """Text as a reader sees it, where one character may be many code points and run right to left.
 
 A cut in the wrong place breaks an emoji or strips a letter of its accent. Arabic and Hebrew need
-their direction marks, which a terminal must not be given and a browser can confine.
+their direction marks, which a browser can confine.
 """
 
 import re
