@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from .evals import write_results_page
-from .report import write_report
 from .terminal import printable
 
 
@@ -17,6 +16,7 @@ def report(
 ) -> None:
     """Draw a recording, or an eval's results, as DIR/report.html."""
     from ..evals.results import FILE_NAME
+    from .report import write_report
 
     write = write_results_page if (directory / FILE_NAME).is_file() else write_report
     print(printable(str(write(directory))))

@@ -13,7 +13,7 @@ Protocol: TypeAlias = Literal["gemini", "openai"]
 @dataclass(frozen=True, kw_only=True)
 class Options:
     agent_file: Path | None
-    url: str | None
+    url: str | None = field(repr=False)
     protocol: Protocol | None
     model: str | None
     turn_detection: Detection | None

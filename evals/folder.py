@@ -11,7 +11,7 @@ from ..live.errors import ConfigurationError, require
 from .results import FILE_NAME, Results
 
 RUNS = "runs"
-OUTPUTS = ("report.html", "junit.xml")
+OUTPUTS = PAGE, JUNIT = "report.html", "junit.xml"
 """What is drawn from the results, and must not outlast them."""
 SAVING_SHARE = 0.002
 """Of the time, at most. The calls wait while the results are saved."""

@@ -12,7 +12,7 @@ from .results import Results, Run
 
 class Progress:
     def __init__(self, results: Results, shown: bool | None) -> None:
-        self._planned, self._outcomes = results.planned, Counter[str]()
+        self._outcomes = Counter[str]()
         self._shown = sys.stderr.isatty() if shown is None else shown
         self._bar = progress.Progress(
             progress.BarColumn(24),
@@ -26,7 +26,7 @@ class Progress:
             redirect_stdout=False,
             disable=not self._shown,
         )
-        self._task = self._bar.add_task("", total=self._planned, start=False)
+        self._task = self._bar.add_task("", total=results.planned, start=False)
         self._said = ""
 
     def __enter__(self) -> Self:
@@ -50,5 +50,4 @@ class Progress:
         self._outcomes[run.outcome] += 1
         passed, failed, errors = (self._outcomes[each] for each in ("passed", "failed", "error"))
         counts = f"{passed} passed, {failed} failed" + f", {errors} with an error" * bool(errors)
-        if self._shown:
-            self._bar.update(self._task, advance=1, description=counts)
+        self._bar.update(self._task, advance=1, description=counts)

@@ -102,18 +102,10 @@ class ScriptedServer(LiveServer):
         """What the model knew at each reply."""
         return self._script.prompts
 
-    @prompts.setter
-    def prompts(self, value: list[Prompt]) -> None:
-        self._script.prompts = value
-
     @property
     def utterances(self) -> list[bytes]:
         """The audio of each utterance that reached the model, as 16 kHz mono PCM16."""
         return self._script.utterances
-
-    @utterances.setter
-    def utterances(self, value: list[bytes]) -> None:
-        self._script.utterances = value
 
     def say(self, *steps: Step) -> None:
         """Queue one reply. With no steps, it is an empty turn."""

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from ...evals.folder import PAGE
 from ...evals.results import Run
 from ...live import ConfigurationError
 from ..errors import UsageError
 from ..report import write_report
 from . import figures
-from .files import PAGE
 
 
 class Call(NamedTuple):

@@ -9,9 +9,6 @@ from typing import TextIO
 from ...live.private_file import private_draft
 from ..errors import UsageError
 
-PAGE = "report.html"
-JUNIT = "junit.xml"
-
 
 def writable(path: Path, flag: str, *, is_folder: bool) -> Path:
     """The path, safe from a tool that changes the working directory. Nothing is made yet."""

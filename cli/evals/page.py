@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from string import Template
 
+from ...evals.folder import PAGE
 from ...evals.results import Results
 from ..report.markup import join
 from . import overview, run_list
 from .calls import Call, draw_call
-from .files import PAGE, write_private
+from .files import write_private
 
 _HERE = Path(__file__).parent
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TextIO, cast
 
-from ...evals.folder import RUNS
+from ...evals.folder import JUNIT, PAGE, RUNS
 from ...evals.results import FILE_NAME, Results
 from ...evals.runner import evaluate
 from ...live import Endpoint
@@ -18,7 +18,7 @@ from ..errors import UsageError
 from ..terminal import printable
 from . import figures
 from .eval_file import EvalFile, load_eval
-from .files import JUNIT, PAGE, take_standard_output, writable, write_private
+from .files import take_standard_output, writable, write_private
 from .junit import junit_xml
 from .options import Options
 from .page import write_page

@@ -13,10 +13,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from ...evals.folder import PAGE
 from ...evals.results import Results, Run, RunOutcome, Score
 from ..terminal import printable
 from . import figures
-from .files import PAGE
 
 PIPED_WIDTH = 80
 MOST_GROUPS = 12

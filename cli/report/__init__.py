@@ -8,24 +8,6 @@ stretches of time (`lanes.py`, `notices.py`), which `transcript.py` and `section
 scripts that draw the timeline.
 """
 
-from collections.abc import Sequence
-from pathlib import Path
+from .page import write_report
 
 __all__ = ["write_report"]
-
-
-def write_report(
-    directory: Path,
-    *,
-    title: str | None = None,
-    back: tuple[str, str] | None = None,
-    findings: Sequence[str] = (),
-) -> Path:
-    """Write the page and return its path. Raises `ConfigurationError` if there is no recording.
-
-    `title` replaces the folder's name. `back` is the label and relative address of a link above
-    it. `findings` say why the run failed, in plain text.
-    """
-    from .page import write_page
-
-    return write_page(directory, title=title, back=back, findings=findings)

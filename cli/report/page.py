@@ -28,14 +28,18 @@ _ONE_FLUSH = 0.25
 """Seconds by which a crash may leave one track behind another."""
 
 
-def write_page(
+def write_report(
     directory: Path,
     *,
     title: str | None = None,
     back: tuple[str, str] | None = None,
     findings: Sequence[str] = (),
 ) -> Path:
-    """See `write_report`."""
+    """Write the page and return its path. Raises `ConfigurationError` if there is no recording.
+
+    `title` replaces the folder's name. `back` is the label and relative address of a link above
+    it. `findings` say why the run failed, in plain text.
+    """
     heading = {
         "name": join(title or directory.resolve().name),
         "back": sections.back(*back) if back else Html(),
