@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from ..endpoint import Endpoint
 from ..errors import ConfigurationError, LinkError, LiveError
+from .daemon import on_a_daemon
 from .provider import Provider
 
 _SECRET_PARAMETER = re.compile(r"(?:^|&)[^=&]*(?:key|token|secret|password)=([^&]+)", re.IGNORECASE)
@@ -42,7 +43,7 @@ async def fetch(provider: Provider, endpoint: Endpoint, timeout: float) -> Crede
 
 async def _token(endpoint: Endpoint) -> str | None:
     if callable(token := endpoint.token):
-        fetched = await asyncio.to_thread(token)
+        fetched = await on_a_daemon(token)
         return (await fetched if inspect.isawaitable(fetched) else fetched).strip()
     return token and token.strip()
 

@@ -18,6 +18,7 @@ from ..core.plan import Plan
 from ..core.tokens import estimate_tokens
 from ..errors import LiveError, require
 from ..values import Summary, Tokens, from_prose
+from .daemon import on_a_daemon
 from .driver import Driver
 from .endpoints import Endpoints
 from .forms import ask_model, with_a_second_try
@@ -109,7 +110,7 @@ class Summarizer:
 
 
 async def _ask_function(summarizer: Callable[[str], Any], transcript: str) -> Summary:
-    result = await asyncio.to_thread(summarizer, transcript)
+    result = await on_a_daemon(summarizer, transcript)
     result = await result if inspect.isawaitable(result) else result
     if not (summary := from_prose(result) if isinstance(result, str) else result):
         raise LiveError("The summary was empty.")

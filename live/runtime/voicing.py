@@ -14,6 +14,7 @@ from ..core.ports import OUTPUT_RATE
 from ..directions import LONGEST_SAY, Say
 from ..errors import LiveError
 from ..values import Tokens
+from .daemon import on_a_daemon
 from .endpoints import Endpoints
 from .local_voice import SharedVoice, script_for, shared_voice
 from .reading import Reading
@@ -112,7 +113,7 @@ class Voicer:
 async def _recording(path: str | os.PathLike[str]) -> bytes:
     try:
         async with asyncio.timeout(FILE_TIMEOUT):
-            return await asyncio.to_thread(_read, path)
+            return await on_a_daemon(_read, path)
     except TimeoutError:
         what = f"Reading {os.fspath(path)!r} took more than {FILE_TIMEOUT:g} s."
         raise LiveError(f"{what} Keep it on a local disk.") from None
