@@ -230,7 +230,8 @@ def _on_stop_signals(stop: Callable[[], None]) -> Generator[None]:
         stop()
 
     numbers = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    before = {number: signal.signal(number, handle) for number in numbers if number}
+    heeded = [n for n in numbers if n and signal.getsignal(n) is not signal.SIG_IGN]  # nohup
+    before = {number: signal.signal(number, handle) for number in heeded}
     try:
         yield
     finally:

@@ -128,3 +128,15 @@ async def test_json_has_agents_prompts_and_trips(directed):
     ]
     [handed], [trip] = result.events("handed_off"), result.events("guard_tripped")
     assert (handed["previous"], trip["guard"], "4111" in trip["text"]) == ("desk", "no_cards", True)
+
+
+async def test_under_nohup_a_closed_terminal_does_not_hang_up(scripted_server):
+    nohup = f"import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN){WITHOUT_SOUND}"
+    async with python(
+        "-c", nohup, "talk", "--text", "--url", scripted_server.url, stdin=PIPE
+    ) as child:
+        await child.expect("Saving to", "stderr")
+        child.process.send_signal(signal.SIGHUP)
+        for words in "One", "Two":
+            child.type(words)
+            await child.expect(f"You said: {words}")
