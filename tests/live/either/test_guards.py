@@ -3,7 +3,7 @@
 import asyncio
 import re
 import struct
-import time
+import threading
 
 import pytest
 
@@ -120,19 +120,29 @@ async def hangs(text):
             return True
 
 
+@pytest.fixture
+def released():
+    yield (event := threading.Event())
+    event.set()
+
+
+# A plain check runs in a thread, on the wall's clock. So only one that hangs gets little time.
 @pytest.mark.parametrize(
-    ("check", "reason"),
+    ("check", "timeout", "reason"),
     [
-        (lambda text: 1 / 0, "raised ZeroDivisionError"),
-        (hangs, "gave no verdict within 0.05 s"),
-        (lambda text: time.sleep(0.2) or True, "gave no verdict within 0.05 s"),
-        (lambda text: "unsafe", "returned str, not True or False"),
-        (lambda text: None, "returned NoneType, not True or False"),
+        (lambda text: 1 / 0, 60, "raised ZeroDivisionError"),
+        (hangs, 0.05, "gave no verdict within 0.05 s"),
+        (None, 0.05, "gave no verdict within 0.05 s"),
+        (lambda text: "unsafe", 60, "returned str, not True or False"),
+        (lambda text: None, 60, "returned NoneType, not True or False"),
     ],
 )
 @on_virtual_time
-async def test_a_check_that_gives_no_verdict_blocks_and_says_so(protocol, check, reason):
-    agent = Agent(guards=[Guard(check, instead="Apologise.", timeout=0.05)])
+async def test_a_check_that_gives_no_verdict_blocks_and_says_so(
+    protocol, released, check, timeout, reason
+):
+    check = check or (lambda text: released.wait())
+    agent = Agent(guards=[Guard(check, instead="Apologise.", timeout=timeout)])
     async with calling(protocol, agent) as line:
         await line.session.send_text("Hello.")
         await line.settle()
