@@ -4,6 +4,7 @@ import asyncio
 import re
 import struct
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -69,7 +70,8 @@ async def test_no_part_of_a_number_in_pieces_is_heard_shown_or_kept(protocol, or
     assert (tripped.guard, tripped.on, tripped.text) == ("no_card", "reply", "".join(SECRET))
     blocked, instead = line.turns
     assert (blocked.outcome, blocked.text) == ("blocked", OPENING)
-    assert OPENING.startswith(blocked.played_text) and "4111" not in repr(line.turns)
+    undated = [replace(turn, started_at=0, completed_at=0, timing=None) for turn in line.turns]
+    assert OPENING.startswith(blocked.played_text) and "4111" not in repr(undated)
     assert (instead.prompt, instead.played_text) == (
         "Say that you cannot.",
         "I cannot read that out.",
