@@ -78,7 +78,9 @@ async def test_a_line_that_broke_while_the_model_connected_is_greeted_afresh(sto
 
 @pytest.mark.parametrize(("held_for", "outcome"), [(8, (2, None)), (30, (1, "in_use"))])
 @on_virtual_time
-async def test_a_caller_who_rejoins_waits_for_the_old_claim(store, held_for, outcome):
+async def test_a_caller_who_rejoins_waits_for_the_old_claim(store, held_for, outcome, monkeypatch):
+    # Each try would wait so long on the wall's clock.
+    monkeypatch.setattr("antiphon.live.store.sqlite.claim.PATIENCE_SECONDS", 0)
     async with exchange(store=store) as line, line.socket() as socket:
         async with line.call(call_id="CA1"):
             await line.until("handle_updated")

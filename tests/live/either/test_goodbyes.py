@@ -34,9 +34,9 @@ async def test_silence_counts_from_the_end_of_playback_until_the_goodbye(protoco
 @on_virtual_time
 async def test_the_user_speaking_starts_the_count_again(protocol):
     async with calling(protocol, Agent(nudge=Nudge(5, "Still there?")), audio=speaker()) as line:
-        await asyncio.sleep(60)
+        await asyncio.sleep(25)  # time enough for four
         await line.speak()
-        await asyncio.sleep(60)
+        await asyncio.sleep(25)
     assert [bool(turn.prompt) for turn in line.turns] == [True, True, False, True, True]
     assert line.of("closed")[0].reason == "closed"
 

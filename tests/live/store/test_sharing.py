@@ -152,7 +152,7 @@ async def test_a_store_that_has_been_used_works_on_both_sides_of_a_fork(store, p
     assert {info.title for info in store.sessions()} == {"before", "parent", "child"}
 
 
-async def test_a_writer_that_never_lets_go_is_an_error(tmp_path):
+async def test_a_writer_that_never_lets_go_is_an_error(tmp_path, impatient):
     await say(store := Store(tmp_path / "sessions.db"), "Hello.")
     with closing(sqlite3.connect(store.path)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -160,7 +160,14 @@ async def test_a_writer_that_never_lets_go_is_an_error(tmp_path):
             await say(store, "Hello again.")
 
 
-async def test_a_deletion_that_a_backup_holds_up_is_an_error_and_can_be_finished(tmp_path):
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("antiphon.live.store.sqlite.database.BUSY_SECONDS", 0.1)
+
+
+async def test_a_deletion_that_a_backup_holds_up_is_an_error_and_can_be_finished(
+    tmp_path, impatient
+):
     store = Store(tmp_path / "sessions.db")
     kept, secret = await say(store, "Hello."), await say(store, SECRET)
     with closing(sqlite3.connect(store.path)) as backup:
