@@ -314,7 +314,7 @@ def test_a_cut_while_repeating_fades_out_and_keeps_what_was_heard(playback):
     assert playback.written == playback.heard == 24 * 1010
 
 
-@settings(deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(
     st.lists(st.integers(1, 30) | st.sampled_from(["duck", "pause", "restore"]), max_size=30),
     st.sampled_from([0, 1, 5]),
@@ -345,7 +345,7 @@ def test_pauses_never_click_however_much_the_speaker_takes_back(actions, kept, l
 ACTIONS = st.integers(1, 3000) | st.sampled_from(["end", "cut", "duck", "restore", "wait"])
 
 
-@settings(deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.lists(ACTIONS, max_size=40))
 def test_pulling_ahead_and_rewinding_keeps_positions_true(actions):
     playback, queue, played, heard = Playback(lambda: None), [], [], 0

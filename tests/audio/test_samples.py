@@ -50,7 +50,7 @@ def test_resampling_holds_nothing_back(source, target):
     assert lag(np.ones(1), Resampler(source, target)(click), target) <= 0.003
 
 
-@settings(deadline=None, max_examples=30)
+@settings(max_examples=30)
 @given(st.sampled_from(RATES), st.lists(st.integers(0, 2400), max_size=8))
 def test_resampling_does_not_depend_on_the_blocks(rates, cuts):
     sound, resample = noise(0.1), Resampler(*rates)

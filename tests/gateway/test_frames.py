@@ -87,7 +87,7 @@ def real_frames(name):
 
 
 @pytest.mark.parametrize("name", CARRIERS)
-@settings(max_examples=600, deadline=None)
+@settings(max_examples=600)
 @given(st.data())
 def test_any_frame_gives_a_sound_value_or_a_line_error(name, data):
     real = st.sampled_from(real_frames(name))

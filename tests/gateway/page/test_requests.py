@@ -65,7 +65,7 @@ MESSAGES = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(st.binary() | st.text() | MESSAGES.map(json.dumps))
 def test_any_frame_is_a_sound_value_or_a_line_error(frame):
     try:
