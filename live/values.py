@@ -131,7 +131,7 @@ class Timing:
     speech_ended: float | None = None
     """When the voice stopped, before the silence that ends a turn; or when the text was typed.
 
-    With server detection, None unless the session's own listener heard it stop.
+    None if the session's own listener did not hear it stop, or not in real time.
     """
     sent: float | None = None
     """When the turn's end was sent. With server detection, when the server told of it."""

@@ -30,7 +30,7 @@ def delays_in(story: Story, log: Log, *, is_raw: bool) -> dict[int, Delay]:
         if not exchange.is_the_users or timing.first_audio_played is None:
             continue
         if exchange.spoken_at and (ended := timing.speech_ended) is not None:
-            # Version 0.1.0 took the server's word for the moment at which the voice stopped.
+            # Version 0.1.0 took either of these for the moment at which the voice stopped.
             by_server = log.server_detects and abs(ended - told.get(id, 0)) < _SAME_MOMENT
             pushed_at_once = is_raw and ended < exchange.spoken_at[-1]
             if by_server or pushed_at_once:

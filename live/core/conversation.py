@@ -340,8 +340,8 @@ class Conversation:
         self._settle_on_news()
         return let_in
 
-    def pushed(self, size: int) -> None:
-        self.microphone.pushed(size)
+    def pushed(self, size: int, *, hurried: bool = False) -> None:
+        self.microphone.pushed(size, hurried=hurried)
 
     def pass_on(self, pcm: bytes) -> None:
         self.microphone.pass_on(pcm)

@@ -42,8 +42,9 @@ class Draft:
     completed_at: float | None = None
     timing: Timing = field(default_factory=Timing)
     voice_stopped: float | None = None
-    """With server detection, by our own listener. `timing` has only when the server said so."""
-    ended_by_server: bool = False
+    """With server detection, by our own listener."""
+    end_is_exact: bool = True
+    """If not, `timing` has only when the end of speech was noticed."""
     verdict: tuple[Outcome, str | None] | None = None
     setbacks: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
 
@@ -131,9 +132,9 @@ class Draft:
         self.utterances += 1
         self.timing, self.voice_stopped = Timing(), None
 
-    def end_utterance(self, at: float, *, by_server: bool) -> None:
+    def end_utterance(self, at: float, *, exact: bool) -> None:
         self.time(speech_ended=at)
-        self.ended_by_server = by_server
+        self.end_is_exact = exact
 
     def note_voice(self, stopped: float | None) -> None:
         self.voice_stopped = stopped
@@ -308,7 +309,7 @@ class Draft:
     def record(self, played_text: str) -> Turn:
         outcome, reason = self.outcome
         timing = self.timing
-        if self.ended_by_server and timing.speech_ended is not None:
+        if not self.end_is_exact and timing.speech_ended is not None:
             timing = replace(timing, speech_ended=self.voice_stopped)
         return Turn(
             id=self.id,

@@ -113,12 +113,13 @@ class Floor:
             self.speaking.add_speech(len(pcm) / INPUT_BYTES_PER_SECOND)
             self._outbox.add_speech(self.speaking, pcm)
 
-    def end_speech(self, *, silence: float = 0.0, offset: float | None = None) -> None:
-        """The voice stopped `silence` seconds ago; or, says the server, at `offset`."""
+    def end_speech(self, *, silence: float | None = 0.0, offset: float | None = None) -> None:
+        """The voice stopped `silence` seconds ago, if known; or, says the server, at `offset`."""
         if (turn := self.speaking) is None:
             return
         by_server = self._plans.current.server_detects
-        turn.end_utterance(self._report.now() - silence, by_server=by_server)
+        exact = not by_server and silence is not None
+        turn.end_utterance(self._report.now() - (silence or 0), exact=exact)
         self.abandon_speech()
         if turn.spoken_seconds or by_server:
             self._outbox.end_speech(turn, offset)

@@ -58,6 +58,8 @@ class Microphone:
         self._pressed_bytes = 0
         self._pushed_until = self._streamed_at = 0.0
         self._waking = self._withheld = False
+        self._hurried = False
+        """Sound comes faster than it was spoken, so nothing shows when the voice stopped."""
         self._verdict_by: float | None = None
         """Set while the listener has yet to say what a sound over the reply was."""
         self._listened_to = self._voice_heard = False
@@ -149,8 +151,9 @@ class Microphone:
             case Notice(code, message):
                 self._report.problem(code, message)
 
-    def pushed(self, size: int) -> None:
+    def pushed(self, size: int, *, hurried: bool) -> None:
         """The application has given this much for the listener, at whatever pace it likes."""
+        self._hurried = hurried and isinstance(self._detection, ClientDetection)
         begins = max(self._pushed_until, self._report.now())
         self._pushed_until = begins + size / INPUT_BYTES_PER_SECOND
 
@@ -210,7 +213,7 @@ class Microphone:
 
     def release(self, silence: float = 0.0) -> None:
         self._flush()
-        self._floor.end_speech(silence=silence)
+        self._floor.end_speech(silence=None if self._hurried else silence)
 
     def forget(self) -> None:
         """Whatever is being said, or was beginning, is to go no further."""

@@ -73,7 +73,7 @@ class Transcripts:
             turn.note_voice(at)
         elif (turn := self._turns.newest) and turn.voice_stopped is None:
             told_at = turn.timing.speech_ended
-            if turn.ended_by_server and told_at is not None and at <= told_at:
+            if not turn.end_is_exact and told_at is not None and at <= told_at:
                 turn.note_voice(at)
 
     def voice_ended(self) -> None:

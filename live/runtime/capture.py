@@ -139,8 +139,8 @@ class Capture:
             if core.microphone.is_off or not pcm:
                 return
             if core.microphone.needs_cues:
-                core.pushed(len(pcm))
                 self._note_pace(len(pcm) / INPUT_BYTES_PER_SECOND)
+                core.pushed(len(pcm), hurried=self._backlog > LARGEST_BACKLOG)
                 self.captured(_samples(pcm), None)
                 return
             if self._tap:

@@ -206,7 +206,7 @@ class Lifetime:
         self._driver = driver
         if tracing := self._tracing:
             core = driver.core
-            tracing.follow(core.plans, core.meter.usage, raw=self.audio is None)
+            tracing.follow(core.plans, core.meter.usage)
             driver.dispatcher.prepare = tracing.enter_tool
         dialler = Dialler(driver, self._endpoints, self.bus, tap, tracing)
         summarizer = Summarizer(driver, self._endpoints)

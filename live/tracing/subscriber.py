@@ -73,11 +73,11 @@ class Tracing:
         self.handle(Closed("closed", None, at=self._report.now()))
         await self._outlet.close()
 
-    def follow(self, plans: Plans, usage: Usage, *, raw: bool) -> None:
+    def follow(self, plans: Plans, usage: Usage) -> None:
         """All is open, and the conversation begins."""
         signals, words, agents = self._signals, self._words, self._agents
         agents.name = plans.current.agent.name
-        self._turns = turns = Turns(signals, words, agents, plans, raw=raw)
+        self._turns = turns = Turns(signals, words, agents, plans)
         self._calls = Calls(signals, words, agents, plans)
         generations = partial(Generations, signals, words, agents, turns, plans, self._report.now)
         self._connections = Connections(signals, agents, plans, self._endpoints, generations)

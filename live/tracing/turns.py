@@ -29,7 +29,6 @@ class _OpenTurn:
     since: float
     input: str | None = None
     """None if the application or the model began it."""
-    speech_started: float = -math.inf
     was_queued: bool | None = None
     """Whether another turn was still playing when its first sound came."""
     interrupted_by: InterruptCause | None = None
@@ -38,11 +37,8 @@ class _OpenTurn:
 
 
 class Turns:
-    def __init__(
-        self, signals: Signals, words: Words, agents: Agents, plans: Plans, *, raw: bool
-    ) -> None:
+    def __init__(self, signals: Signals, words: Words, agents: Agents, plans: Plans) -> None:
         self._signals, self._words, self._agents, self._plans = signals, words, agents, plans
-        self._is_raw = raw
         self._open: dict[int, _OpenTurn] = {}
         self._barged_in_at = self._server_cut_at = self._plays_until = -math.inf
 
@@ -61,7 +57,7 @@ class Turns:
 
     def speech_started(self, id: int, at: float, site: Attributes) -> None:
         turn = self.seen(id, at)
-        turn.input, turn.speech_started = names.SPEECH, at
+        turn.input = names.SPEECH
         if at <= self._server_cut_at + SPEECH_SHOWS:
             self._barge_in(at, site)
 
@@ -121,8 +117,6 @@ class Turns:
         timing = turn.timing
         if known.input is None or timing.delay is None or timing.delay < 0:
             return None
-        if self._is_raw and (timing.speech_ended or 0) < known.speech_started:
-            return None  # the sound was pushed faster than it was spoken
         if known.was_queued:
             return None  # its first sound was noted only at the next tick
         return timing.delay

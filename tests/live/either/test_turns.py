@@ -23,7 +23,7 @@ from support.either import (
     serving,
     speaker,
 )
-from support.speech import RATE, pcm, reply_pcm, silence, speech
+from support.speech import RATE, pcm, reply_pcm, silence, speech, speech_pcm
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
 
@@ -251,3 +251,17 @@ async def test_text_that_is_typed_during_speech_is_a_turn_of_its_own(protocol, d
         assert [turn.user_text for turn in line.turns] == [QUESTION, "In Celsius."]
         assert [line.knows.count(each) for each in (QUESTION, "In Celsius.")] == [1, 1]
         assert line.turns[-1].played_text == "Fine."
+
+
+@pytest.mark.parametrize("then_silence", [0, 2])
+@on_virtual_time
+async def test_only_speech_that_came_in_real_time_has_a_delay(protocol, then_silence):
+    async with calling(protocol) as line:
+        await line.session.send_audio(speech_pcm(then_silence=then_silence))
+        await line.until("turn_completed")
+        await line.settle()
+        await line.speak()
+        await line.settle()
+    at_once, in_real_time = (turn.timing for turn in line.turns)
+    assert (at_once.speech_ended, at_once.delay) == (None, None) and at_once.sent is not None
+    assert 0.3 < in_real_time.delay < 1

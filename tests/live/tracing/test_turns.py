@@ -71,7 +71,7 @@ async def test_speech_that_is_pushed_all_at_once_has_no_delay(protocol, telemetr
     async with calling(protocol, trace=True) as line:
         await line.session.send_audio(speech_pcm(then_silence=2))
         await line.until("turn_completed")
-    check_no_delay(telemetry, line)
+    assert telemetry.points(DELAY) == []
 
 
 @on_virtual_time
