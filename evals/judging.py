@@ -46,6 +46,7 @@ _VERDICT = Form(
     "Save your answer to the question.",
     {"type": "object", "properties": _FIELDS, "required": [*_FIELDS]},
     _read,
+    "verdict",
 )
 
 

@@ -28,7 +28,7 @@ CALL = call_with("I am sorry.")
 
 
 def form(answer, reason="It said sorry."):
-    return Call("save_summary", {"reason": reason, "answer": answer})
+    return Call("save_verdict", {"reason": reason, "answer": answer})
 
 
 def judging(protocol, *answers, **options):

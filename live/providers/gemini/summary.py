@@ -41,7 +41,7 @@ class SummaryRequest:
         self._profile, self._now, self._form = like.profile, now, form
         self._request = form.request_for(transcript)
         # A background call closes its own turn, which brings the token count at once.
-        save = Declaration(summary.FUNCTION, form.description, form.parameters, background=True)
+        save = Declaration(form.function, form.description, form.parameters, background=True)
         self._frames = Setup(
             model=like.model,
             profile=like.profile,
@@ -71,7 +71,7 @@ class SummaryRequest:
     def stop_waiting(self) -> None:
         self.wait_until, self.done = None, bool(self.called or self._fault or self._asked_again)
         if not self.done:
-            self._frames.append(encode.prompt(summary.ASK_AGAIN))
+            self._frames.append(encode.prompt(self._form.reminder))
             self._reply, self._asked_again = _Reply(overlaps=not self._reply.closed), True
 
     def result(self) -> Any:
@@ -86,7 +86,7 @@ class SummaryRequest:
             case FunctionCall(id, name, args):
                 done = Answer(ToolCall(id or "", name, args), id, {"output": "Done."})
                 self._frames.append(encode.tool_response(done, self._profile))
-                if name == summary.FUNCTION:
+                if name == self._form.function:
                     self.called, reply.overlaps = True, False
                     self._calls.append(args)
             case CutOff() | CallsCancelled() if not reply.overlaps:

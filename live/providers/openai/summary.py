@@ -33,7 +33,7 @@ class SummaryRequest:
             "instructions": form.instructions,
             "output_modalities": ["text"],
             "audio": {"input": {"turn_detection": None}},
-            "tools": [declaration(summary.FUNCTION, form.description, form.parameters)],
+            "tools": [declaration(form.function, form.description, form.parameters)],
             "tool_choice": "required",
         }
         if reasoning := like.session.get("reasoning"):
@@ -68,7 +68,7 @@ class SummaryRequest:
         self._sender.send("response.create")
 
     def _take(self, call: Call) -> None:
-        if call.name == summary.FUNCTION and (args := call.args) is not None:
+        if call.name == self._form.function and (args := call.args) is not None:
             self.called = True
             self._calls.append(args)
             self.wait_until = self._now() + summary.COUNT_WAIT
@@ -85,4 +85,4 @@ class SummaryRequest:
             self.stop_waiting()
         else:
             self._asked_again = True
-            self._ask(summary.ASK_AGAIN)
+            self._ask(self._form.reminder)
