@@ -156,7 +156,7 @@ class Conversation:
             report, plans, playout, turns, context, outbox, floor, prompter
         )
         self._hand_offs = hand_offs = HandOffs(
-            report, plans, link, turns, results, context, outbox, floor, prompter
+            report, plans, link, results, context, outbox, floor, prompter
         )
         self._farewell = farewell = Farewell(
             playout, turns, results, context, floor, transcripts, prompter, hand_offs

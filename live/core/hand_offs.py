@@ -21,7 +21,6 @@ from .prompter import Direction, Prompter
 from .reporter import Reporter
 from .results import Results
 from .retelling import from_the_application
-from .turns import Turns
 
 MOST_IN_A_ROW = 3
 """Hand-offs by tools, with no word from the user between them."""
@@ -51,7 +50,6 @@ class HandOffs:
     _report: Reporter
     _plans: Plans
     _link: Link
-    _turns: Turns
     _results: Results
     _context: ModelContext
     _outbox: Outbox
