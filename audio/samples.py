@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples: TypeAlias = NDArray[np.float32]
+"""Mono sound, from -1 to 1."""
 
 MIC_RATE = 16_000
 SPEAKER_RATE = 24_000

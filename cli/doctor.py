@@ -141,7 +141,7 @@ def _endpoint() -> Iterator[Finding]:
         )
         return
     if endpoint.project and not _loads("google.auth.transport.requests"):
-        cure = "In Antiphon's folder, run: pip install '.[vertex]'"
+        cure = "Run: pip install '.[vertex]' (or 'antiphon[vertex] @ git+URL')"
         yield Finding("fail", "credentials", f"Vertex's default credentials need an extra. {cure}")
     else:
         yield Finding("ok", "credentials", f"{endpoint!r}, not contacted")

@@ -123,6 +123,7 @@ class Caller:
             raise MissedCue(f"The caller waited for {cue} of the reply, but it ended first.")
 
     async def interrupt(self, speech: Speech, after: float | str = 1.0) -> None:
+        """Speak over the reply, `after` so many seconds of it, or after those words."""
         sound = await sound_of(speech, self._voice, self._seed)
         await self.wait_into_reply(after)
         await self._speak(sound)
@@ -135,10 +136,12 @@ class Caller:
         await self._speak(sound)
 
     async def stay_silent(self, seconds: float) -> None:
+        """Say nothing for so many seconds of the call."""
         until = self._now + seconds
         await self._until(lambda: self._now >= until)
 
     async def press(self, keys: str) -> None:
+        """Press each of a telephone's keys in turn."""
         check_keys(keys)
         for key in keys:
             await self._until(lambda: True)
@@ -147,6 +150,7 @@ class Caller:
         self._await_new_reply()
 
     def hang_up(self) -> None:
+        """End the call at once."""
         self._ended, self._host = True, None
         self._wake()
 

@@ -86,6 +86,7 @@ def said(words: Words) -> Helper:
 
 
 def not_said(words: Words) -> Helper:
+    """The caller heard these words in no turn."""
     _check_words(words)
 
     def fault(call: CallRecord) -> str | None:

@@ -14,6 +14,8 @@ from ..tools.call import ToolCall
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallRecord:
+    """What happened in one call, for a check to look at."""
+
     turns: Sequence[Turn] = ()
     events: Sequence[Event] = field(default=(), repr=False)
     """All but `model_audio`."""
@@ -26,14 +28,17 @@ class CallRecord:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """Of all the turns, in order."""
         return [call for turn in self.turns for call in turn.tool_calls]
 
     @property
     def hand_offs(self) -> list[HandedOff]:
+        """Each time that another agent took the call."""
         return [event for event in self.events if isinstance(event, HandedOff)]
 
     @property
     def guards(self) -> list[GuardTripped]:
+        """Each time that a guard stopped something."""
         return [event for event in self.events if isinstance(event, GuardTripped)]
 
     @property

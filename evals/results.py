@@ -126,6 +126,8 @@ class Comparison:
 
 @dataclass(kw_only=True)
 class Results:
+    """The runs of an evaluation, and what they add up to."""
+
     agents: tuple[str, ...]
     scenarios: tuple[str, ...]
     repeats: int
@@ -137,10 +139,12 @@ class Results:
 
     @property
     def planned(self) -> int:
+        """How many runs there were to be."""
         return len(self.agents) * len(self.scenarios) * self.repeats
 
     @property
     def stopped_early(self) -> bool:
+        """Whether some of them never finished."""
         return len(self.runs) < self.planned
 
     @property
@@ -149,6 +153,7 @@ class Results:
         return sum(run.outcome == "passed" for run in self.runs) == self.planned > 0
 
     def score(self, agent: str | None = None, scenario: str | None = None) -> Score:
+        """Of all the runs, or of one agent's or scenario's."""
         for name, known in ((agent, self.agents), (scenario, self.scenarios)):
             if name not in (None, *known):
                 raise ConfigurationError(f"{name!r} is none of {', '.join(map(repr, known))}.")

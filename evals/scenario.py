@@ -25,6 +25,8 @@ from .surroundings import Surrounding, in_order
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scenario:
+    """What a caller does, and what must then be true of the call."""
+
     name: str
     steps: Sequence[Speech | Step] = field(repr=False)
     check: Check | Sequence[Check] = field(repr=False)
@@ -73,6 +75,7 @@ class Scenario:
 
     @property
     def checks(self) -> tuple[Check, ...]:
+        """`check`, always as a tuple."""
         check: Any = self.check
         return tuple(check) if type(check) in (list, tuple) else (check,)
 

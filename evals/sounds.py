@@ -102,8 +102,8 @@ async def _said(script: str, voice: str) -> Samples:
     if (sound := _spoken.get(key := (voice, script))) is None:
         require(
             voice_is_installed(),
-            "A caller needs the local voices to speak a text. Give a Path to a recording, or in"
-            " Antiphon's folder, run: pip install '.[local]'",
+            "A caller needs the local voices to speak a text. Give a Path to a recording, or"
+            " run: pip install '.[local]' (or 'antiphon[local] @ git+URL')",
         )
         try:
             sound = from_pcm16(await voice_named(voice).speak(script, patient=True))

@@ -132,6 +132,7 @@ class Gateway:
 
     @property
     def calls(self) -> int:
+        """How many are under way."""
         return self._capacity.calls
 
     def markup(self, carrier: CarrierName) -> str:

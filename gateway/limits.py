@@ -13,6 +13,8 @@ BURST_SECONDS = 10
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Limits:
+    """What one caller may use. A call that goes beyond one is ended."""
+
     longest_call: float = 3600
     """Seconds."""
     start_timeout: float = 5

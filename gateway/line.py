@@ -58,6 +58,7 @@ class Line(StreamAudio, ABC):
 
     @property
     def call(self) -> IncomingCall:
+        """Who is calling, once the call has started."""
         if not self._started.done():
             raise LineError("no_start", "The call has not started: enter it with `async with`.")
         return self._started.result()

@@ -11,6 +11,8 @@ from ..tools import Approver
 
 @dataclass(frozen=True, slots=True)
 class IncomingCall:
+    """What is known of a call before it is answered."""
+
     route: str
     """"twilio", "telnyx" or "page"."""
     id: str

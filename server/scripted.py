@@ -83,6 +83,7 @@ class ScriptedServer(LiveServer):
 
     @property
     def respond(self) -> Responder:
+        """Gives the reply when the script has run out. It can be set."""
         return self._script.responder
 
     @respond.setter
@@ -91,6 +92,7 @@ class ScriptedServer(LiveServer):
 
     @property
     def transcribe(self) -> Transcriber:
+        """Gives the user's words when `transcripts` has run out. It can be set."""
         return self._script.transcriber
 
     @transcribe.setter

@@ -15,7 +15,7 @@ from antiphon.server import Call, Said
 from support.collector import receiver
 from support.manual import API, PAGES, ROOT, blocks, programs, read, run, save
 
-EVERY_PAGE = [*PAGES, *API, ROOT / "CONTRIBUTING.md"]
+EVERY_PAGE = [*PAGES, *API, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
 WITH_A_VOICE = {"docs/recipes/eval.md", "docs/recipes/testing.md", "docs/reference/evals.md"}
 """Their callers speak a text, which needs the local models."""
 

@@ -64,7 +64,7 @@ class McpServer:
             await asyncio.to_thread(importlib.import_module, ".mcp_listing", __package__)
         except ImportError as error:
             raise ToolError(
-                "MCP needs an extra. In Antiphon's folder, run: pip install '.[mcp]'"
+                "MCP needs an extra. Run: pip install '.[mcp]' (or 'antiphon[mcp] @ git+URL')"
             ) from error
         from .mcp_link import Link
 

@@ -50,7 +50,7 @@ class SharedJudge:
     def _load(self, models: TurnModels) -> None:
         try:
             if not _installed():
-                raise ImportError("In Antiphon's folder, run: pip install '.[turns]'")
+                raise ImportError("Run: pip install '.[turns]' (or 'antiphon[turns] @ git+URL')")
             judge = self.pool.submit(_import_judge).result()
             files = judge.fetch(models)
             self.loaded.set_result(self.pool.submit(judge, files, callers=THREADS).result())

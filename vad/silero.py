@@ -27,7 +27,8 @@ class Silero:
             )
         if find_spec("onnxruntime") is None:
             raise ImportError(
-                "Silero needs an extra. In Antiphon's folder, run: pip install '.[silero]'"
+                "Silero needs an extra."
+                " Run: pip install '.[silero]' (or 'antiphon[silero] @ git+URL')"
             )
         from ..models.silero import VoiceScores
 
@@ -35,6 +36,7 @@ class Silero:
         self._latest = 0.0
 
     def score(self, frame: "Samples", /) -> float:
+        """How likely the latest 32 ms are to be speech, from 0 to 1."""
         for score in self._scores.add(frame):
             self._latest = score
         return self._latest

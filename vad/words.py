@@ -58,6 +58,7 @@ ENGLISH = Words(
         of, at, for, from, with, into, by, is, are, was, were, I, I'm, called, very"""
     ),
 )
+"""The words that are used for English."""
 
 
 def primary(language: str | None) -> str:

@@ -257,7 +257,9 @@ def load_tracing() -> "type[Tracing]":
     try:
         from ..tracing import Tracing
     except ImportError as error:
-        message = "Tracing needs an extra. In Antiphon's folder, run: pip install '.[otel]'"
+        message = (
+            "Tracing needs an extra. Run: pip install '.[otel]' (or 'antiphon[otel] @ git+URL')"
+        )
         raise ConfigurationError(message) from error
     return Tracing
 

@@ -235,7 +235,8 @@ def _describe(error: Exception, timeout: float, *, secure: bool) -> str:
     if isinstance(error, TimeoutError):
         return f"no handshake within {timeout:g} s. Check the URL and any proxy."
     if isinstance(error, ImportError):
-        return "a SOCKS proxy needs an extra. In Antiphon's folder, run: pip install '.[socks]'"
+        cure = "Run: pip install '.[socks]' (or 'antiphon[socks] @ git+URL')"
+        return f"a SOCKS proxy needs an extra. {cure}"
     if isinstance(error, ssl.SSLCertVerificationError):
         why = getattr(error, "verify_message", error)  # the system's store does not always set it
         return f"{why}. To trust its certificate, set SSL_CERT_FILE."

@@ -28,6 +28,8 @@ _LATEST = "SELECT id FROM sessions WHERE spoken_at IS NOT NULL ORDER BY spoken_a
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SessionInfo:
+    """A stored conversation, as a line of a list."""
+
     id: str
     started_at: float
     """Unix time, as is `updated_at`."""
@@ -39,6 +41,8 @@ class SessionInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StoredSession:
+    """All that is stored of one conversation."""
+
     id: str
     started_at: float
     updated_at: float
@@ -112,6 +116,7 @@ class Store:
             return Rows(database, session_id).ending()
 
     def read(self, session_id: str) -> StoredSession:
+        """All that is stored of a conversation, even while a session holds it."""
         engine = self.shared.engine
         with engine.reading(patient=True) as database:
             rows = Rows(database, session_id)

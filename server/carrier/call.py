@@ -96,6 +96,7 @@ class SimulatedCarrier:
 
     @property
     def ended(self) -> bool:
+        """Whether the call is over, whichever side ended it."""
         return self._task.done()
 
     async def say(self, sound: str | os.PathLike[str] | bytes | NDArray[Any]) -> None:
@@ -106,6 +107,7 @@ class SimulatedCarrier:
         await self._until(lambda: not self._mouth)
 
     async def press(self, keys: str) -> None:
+        """Press each key in turn, at a person's pace."""
         for key in keys:
             self._keys.append(key)
             await self._until(lambda: not self._keys)
@@ -124,9 +126,11 @@ class SimulatedCarrier:
         return reply
 
     async def wait_ended(self) -> None:
+        """Wait for the other side to end the call."""
         await asyncio.shield(self._task)
 
     async def hang_up(self) -> None:
+        """End the call as a caller does, and wait until it is over."""
         self._hanging_up = True
         await self._task
 

@@ -55,7 +55,7 @@ class DefaultCredentials:
         except ImportError:
             raise ConfigurationError(
                 "Vertex's default credentials need an extra."
-                " In Antiphon's folder, run: pip install '.[vertex]'"
+                " Run: pip install '.[vertex]' (or 'antiphon[vertex] @ git+URL')"
             ) from None
         if self._credentials is None:
             scopes = ["https://www.googleapis.com/auth/cloud-platform"]

@@ -7,7 +7,9 @@ from typing import Literal, TypeAlias
 Platform: TypeAlias = Literal["gemini", "vertex"]
 
 DEFAULT_MODEL = "gemini-3.8-live"
+"""Gemini's, for an agent that names none."""
 LOCAL_MODEL = "antiphon-local"
+"""The name under which the local server offers its models."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +57,7 @@ class Profile:
 
     @staticmethod
     def of(model: str, platform: Platform = "gemini") -> "Profile":
+        """What is known of a model. One that is not known gets the defaults."""
         name = model.rpartition("/")[2]
         matches = [prefix for prefix in _PROFILES if name.startswith(prefix)]
         profile = _PROFILES[max(matches, key=len)] if matches else Profile(known=False)

@@ -57,5 +57,5 @@ def _require_psycopg() -> None:
     except ImportError as error:
         raise StoreError(
             "A PostgreSQL store needs the extra `postgres`. "
-            "In Antiphon's folder, run: pip install '.[postgres]'"
+            "Run: pip install '.[postgres]' (or 'antiphon[postgres] @ git+URL')"
         ) from error
