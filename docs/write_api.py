@@ -41,7 +41,9 @@ INTERNAL = {
     "LocalModel": "context_tokens count_tokens warm transcribe reply",
     "Phase": "can_transition_to",
     "PhoneAudio": "show attend part end",
-    "Playback": "__init__ written heard audible paused holding write end cut duck pause restore",
+    "Playback": (
+        "__init__ written heard audible paused holding at_rest write end cut duck pause restore"
+    ),
     "Prices": "cost_of",
     "Results": "to_json save",
     "Score": "of",
