@@ -5,8 +5,9 @@ quirks, and shares no protocol code with the client.
 
 `host.py` listens, and `connection.py` holds each socket. `LiveServer` gives each a conversation,
 from `gemini/` or `openai/`, which takes turns with a `Model`: the real ones of `local/`, or the
-script of `scripted.py`. `replay.py` has no model, and plays a recording. `carrier/` is the test
-kit's telephone, for calling a gateway, and `clock.py` its virtual time.
+script of `scripted.py`. `head_start.py` starts a slow one in the user's pauses. `replay.py` has no
+model, and plays a recording. `carrier/` is the test kit's telephone, for calling a gateway, and
+`clock.py` its virtual time.
 """
 
 from importlib import import_module

@@ -75,7 +75,14 @@ class Model(Protocol):
 
 
 @runtime_checkable
-class Warms(Protocol):
-    """A model that can read a prompt ahead of time, while the user has yet to speak."""
+class WorksAhead(Protocol):
+    """A slow model, whose work has no effects. It may be started early, and thrown away."""
 
-    async def warm(self, prompt: Prompt) -> None: ...
+    @property
+    def drafts_replies(self) -> bool:
+        """Whether that goes for replies too, and not only for transcripts."""
+        ...
+
+    async def warm(self, prompt: Prompt) -> None:
+        """Read a prompt while the user has yet to speak."""
+        ...

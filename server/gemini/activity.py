@@ -1,7 +1,7 @@
 """Finds utterances in realtime input, by the client's marks or by listening. No I/O.
 
-The setup chooses one of the two classes for a whole connection. Both turn messages into `Started`
-and `Ended`, so the conversation treats them alike.
+The setup chooses one of the two classes for a whole connection. Both turn messages into `Started`,
+`Heard` and `Ended`, so the conversation treats them alike.
 """
 
 import re
@@ -25,6 +25,13 @@ _LOOK_BACK_MS = 300
 class Started:
     offset: float | None = None
     """Seconds of audio so far, where the server found the edge itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """More of an utterance that is still open."""
+
+    pcm: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +66,10 @@ class MarkedActivity(_Activity):
         self.speaking = False
         self._utterance = bytearray()
 
-    def feed(self, message: Json) -> Iterator[Started | Ended]:
+    def utterance(self) -> bytes:
+        return bytes(self._utterance[: len(self._utterance) // 2 * 2])
+
+    def feed(self, message: Json) -> Iterator[Started | Heard | Ended]:
         if "activityStart" in message and not self.speaking:
             self.speaking = True
             yield Started()
@@ -67,12 +77,13 @@ class MarkedActivity(_Activity):
             pcm = self._pcm(message["audio"])
             if self.speaking:
                 self._utterance += pcm
-            if len(self._utterance) > _MAX_UTTERANCE_BYTES:
-                raise exhausted()
+                if len(self._utterance) > _MAX_UTTERANCE_BYTES:
+                    raise exhausted()
+                yield Heard(pcm)
         if "activityEnd" in message:
             if not self._utterance:
                 raise Refusal(1007, "Precondition check failed.")
-            pcm = bytes(self._utterance[: len(self._utterance) // 2 * 2])
+            pcm = self.utterance()
             self.speaking = False
             self._utterance.clear()
             yield Ended(pcm)
@@ -94,7 +105,10 @@ class DetectedActivity(_Activity):
     def speaking(self) -> bool:
         return self._detector.speaking
 
-    def feed(self, message: Json) -> Iterator[Started | Ended]:
+    def utterance(self) -> bytes:
+        return self._detector.utterance
+
+    def feed(self, message: Json) -> Iterator[Started | Heard | Ended]:
         if "activityStart" in message or "activityEnd" in message:
             raise Refusal(
                 1007,
@@ -102,8 +116,10 @@ class DetectedActivity(_Activity):
                 "when automatic activity detection is enabled.",
             )
         if "audio" in message:
-            for edge in self._detector.feed(self._pcm(message["audio"])):
+            for edge in self._detector.feed(pcm := self._pcm(message["audio"])):
                 at = edge.at_ms / 1000
                 yield Ended(edge.pcm, at) if isinstance(edge, SpeechEnd) else Started(at)
+            if self.speaking:
+                yield Heard(pcm)
         if message.get("audioStreamEnd") and (end := self._detector.flush()):
             yield Ended(end.pcm, end.at_ms / 1000)

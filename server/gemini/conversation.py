@@ -13,10 +13,11 @@ from ..connection import Link
 from ..dialect import Json
 from ..errors import Refusal
 from ..faults import Faults
-from ..model import Entry, Model, Prompt, Result, Said, Warms
+from ..head_start import HeadStart
+from ..model import Entry, Model, Prompt, Result, Said
 from ..window import first_kept
 from . import writing
-from .activity import DetectedActivity, Ended, MarkedActivity, Started
+from .activity import DetectedActivity, Ended, Heard, MarkedActivity, Started
 from .memory import Handles, Memory, entries
 from .reading import read
 from .refusals import exhausted, failed, invalid_argument
@@ -41,7 +42,7 @@ class Conversation:
     ) -> None:
         self.link = link
         self.memory = memory
-        self._model = model
+        self._model = HeadStart(link, model)
         self._setup = setup
         self._handles = handles
         self._faults = faults
@@ -51,7 +52,6 @@ class Conversation:
         self._activity = MarkedActivity() if manual else DetectedActivity(setup.detection)
         self._seeding = setup.seeds
         self._turn: tuple[Reply, asyncio.Task[None]] | None = None
-        self._warming: asyncio.Task[None] | None = None
         self._transcribing = False
         self._reply_due = False
         self._handle_due = True
@@ -106,6 +106,8 @@ class Conversation:
                 if edge.offset is not None:
                     self.link.send(writing.voice_activity("ACTIVITY_START", edge.offset))
                 self._barge_in()
+            elif isinstance(edge, Heard):
+                self._model.hear(edge.pcm, self._activity.utterance, self._settled_prompt)
             else:
                 await self._on_utterance(edge)
         if (text := message.get("text")) and not self._swallowed():
@@ -196,10 +198,12 @@ class Conversation:
             self.link.send(writing.new_handle(self._handles.issue(self.memory), consumed))
 
     def _warm(self) -> None:
-        if self._warming:
-            self._warming.cancel()
-        if isinstance(self._model, Warms):
-            self._warming = self.link.spawn(self._model.warm(self._fit()))
+        if self._model.works_ahead:
+            self._model.warm(self._fit())
+
+    def _settled_prompt(self) -> Prompt | None:
+        """What the open utterance will follow, unless a reply is still adding to that."""
+        return None if self._turn else self._prompt([*self.memory.history, *self.memory.waiting])
 
     def _start_reply(self) -> None:
         if not self.memory.history:

@@ -7,9 +7,10 @@ model through that tool's arguments, or the model speaks and may not begin a cal
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from ..model import Call, Declaration, Prompt
+from ..model import Call, Declaration, Prompt, Said
 from . import router
 from .decoding import CallTooLong, Decoder, Vocabulary
 from .grammar import write_arguments
@@ -24,7 +25,9 @@ class Chat:
         self._llama = Llama(folder, threads, pause)
 
     def warm(self, prompt: Prompt) -> None:
-        prompts = [self._template.conversation(prompt)]
+        """Read as far as where the user's next words will stand."""
+        history = (*prompt.history, Said("user", ""))
+        prompts = [self._template.conversation(replace(prompt, history=history))]
         if prompt.tools:
             prompts.append(self._template.turns(router.question(prompt, "")))
         for tokens in prompts:

@@ -64,6 +64,11 @@ class LocalModel:
         self._started = None
         await self._stack.aclose()
 
+    @property
+    def drafts_replies(self) -> bool:
+        """An endpoint may charge for each request, so it is asked only about finished turns."""
+        return self._chat_url is None
+
     def count_tokens(self, prompt: Prompt) -> int:
         return self._chat.count_tokens(prompt)
 

@@ -66,6 +66,14 @@ class InputBuffer:
                 yield self._utterance(at_ms)
         self._take(self._ends_ms - MAX_UTTERANCE_SECONDS * 1000)
 
+    @property
+    def in_utterance(self) -> bool:
+        return self._speech is not None or not self._detection
+
+    def so_far(self) -> bytes:
+        """What a commit would take now, at 16 kHz."""
+        return self._format.for_hearing(bytes(self._audio))
+
     def commit(self) -> Utterance:
         held_ms = len(self._audio) / self._format.bytes_per_ms
         if held_ms < _LEAST_COMMIT_MS:

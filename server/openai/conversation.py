@@ -11,7 +11,8 @@ import time
 from ..connection import Link, logger
 from ..dialect import Json
 from ..faults import Faults
-from ..model import Model, Prompt, Warms
+from ..head_start import HeadStart
+from ..model import Model, Prompt
 from .buffer import InputBuffer, Started, Utterance
 from .dialect import model_in
 from .events import Rejection, event, expired
@@ -25,7 +26,7 @@ from .transcripts import Transcripts
 class Conversation:
     def __init__(self, link: Link, model: Model, faults: Faults, *, seconds: float) -> None:
         self.link = link
-        self._model = model
+        self._model = model = HeadStart(link, model)
         self._faults = faults
         self._seconds = seconds
         # Rounded down, so that the session never ends before the time that it gave.
@@ -34,7 +35,6 @@ class Conversation:
         self._items = Items()
         self._responses = Responses(link, model, self._items, faults)
         self._transcripts = Transcripts(link, model, self._responses, faults)
-        self._warming: asyncio.Task[None] | None = None
 
     def greet(self) -> None:
         self._send("session.created", session=self._settings.session)
@@ -63,8 +63,7 @@ class Conversation:
     def _on_event(self, sent: Json) -> None:
         match sent["type"]:
             case "input_audio_buffer.append":
-                for edge in self._buffer.append(sent["audio"]):
-                    self._on_edge(edge)
+                self._append(sent["audio"])
             case "input_audio_buffer.commit":
                 self._commit(self._buffer.commit())
             case "input_audio_buffer.clear":
@@ -95,6 +94,13 @@ class Conversation:
         self._buffer.configure(settings.input_format, settings.detection)
         self._send("session.updated", session=settings.session)
         self._warm()
+
+    def _append(self, audio: bytes) -> None:
+        for edge in self._buffer.append(audio):
+            self._on_edge(edge)
+        if self._model.works_ahead and self._buffer.in_utterance:
+            pcm = self._settings.input_format.for_hearing(audio)
+            self._model.hear(pcm, self._buffer.so_far, self._settled_prompt)
 
     def _on_edge(self, edge: Started | Utterance) -> None:
         detection = self._settings.detection or {}
@@ -164,13 +170,14 @@ class Conversation:
         return context
 
     def _warm(self) -> None:
-        if self._warming:
-            self._warming.cancel()
-        if isinstance(self._model, Warms) and not self._responses.current:
-            instructions, tools = self._settings.briefing
-            prompt = Prompt(instructions, tools, tuple(history_of(self._items.all)))
-            if self._model.count_tokens(prompt) <= self._model.context_tokens:
-                self._warming = self.link.spawn(self._model.warm(prompt))
+        if self._model.works_ahead and (prompt := self._settled_prompt()):
+            self._model.warm(prompt)
+
+    def _settled_prompt(self) -> Prompt | None:
+        """What the user's next turn will follow, unless a response is still adding to that."""
+        if self._responses.current:
+            return None
+        return Prompt(*self._settings.briefing, tuple(history_of(self._items.all)))
 
     def _reject(self, rejection: Rejection, event_id: object) -> None:
         logger.info("Refused an event with %s: %r", rejection.code, rejection.message)

@@ -211,6 +211,7 @@ async def test_a_turn_larger_than_the_window_closes_as_a_full_context():
 
 class Failing:
     context_tokens = 100
+    drafts_replies = False
 
     def __init__(self):
         self.warmed = asyncio.Queue()
