@@ -1,19 +1,28 @@
 """Cut a stream of text into pieces worth speaking: a short first one, then longer ones.
 
 The user hears nothing until the first piece has been written and synthesised, so that one ends at
-the first place where a voice could pause. Later ones are made while it plays, and can wait for a
-better place.
+the first place where a voice could pause. Each later one is made while those before it play, so it
+may be longer, and can wait for a better place.
 """
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterable
+from typing import NamedTuple
 
 from ..model import Call
 
-FIRST_CLAUSE_WORDS = 2
-CLAUSE_WORDS = 5
-MAX_FIRST_WORDS = 8
-MAX_WORDS = 24
+
+class Lengths(NamedTuple):
+    """The words that a piece needs before it may end at each kind of place."""
+
+    at_comma: int
+    before_joint: int
+    between_phrases: int
+    anywhere: int
+
+
+# For the first piece, the second and so on. The last goes for all the rest.
+LENGTHS = (Lengths(2, 3, 3, 8), Lengths(3, 4, 7, 10), Lengths(5, 8, 14, 16), Lengths(5, 12, 24, 24))
 MAX_CHARACTERS = 400
 
 # A word counts once the space after it has come, so "3.5" and "1,000" are never cut.
@@ -25,11 +34,17 @@ JOINTS = frozenset(
     {"and", "but", "or", "so", "because", "which", "who", "that", "when", "where", "with"}
     | {"in", "on", "at", "for", "from", "to", "named", "called"}
 )
+# These belong with the next word.
+LEANING = JOINTS | frozenset(
+    {"a", "an", "the", "this", "my", "your", "his", "her", "its", "our", "their", "some", "no"}
+    | {"of", "by", "as", "about", "into", "than", "if", "not", "very"}
+    | {"i", "we", "they", "he", "she"}
+)
 
 
 async def in_clauses(pieces: AsyncIterable[str | Call]) -> AsyncGenerator[str | Call]:
     """The same text, spacing included, regrouped. Calls keep their place."""
-    text, first = "", True
+    text, made = "", 0
     async for piece in pieces:
         if isinstance(piece, Call):
             if text.strip():
@@ -37,26 +52,25 @@ async def in_clauses(pieces: AsyncIterable[str | Call]) -> AsyncGenerator[str | 
             text = ""
             yield piece
             continue
-        text = (text + piece).lstrip() if first else text + piece
-        while end := _clause_end(text, first):
+        text = text + piece if made else (text + piece).lstrip()
+        while end := _clause_end(text, LENGTHS[min(made, len(LENGTHS) - 1)]):
             yield text[:end]
-            text, first = text[end:], False
+            text, made = text[end:], made + 1
     if text.strip():
         yield text.rstrip()
 
 
-def _clause_end(text: str, first: bool) -> int:
+def _clause_end(text: str, lengths: Lengths) -> int:
     for count, match in enumerate(WORD.finditer(text, 0, MAX_CHARACTERS), 1):
         word = match[1].rstrip("\"')\u201d\u2019*")
         abbreviated = NOT_AN_END.fullmatch(word) or (count == 1 and LIST_NUMBER.fullmatch(word))
         if match[2] == "\n" or (word.endswith((".", "!", "?")) and not abbreviated):
             return match.end(1)
-        if word.endswith((",", ";", ":")) and count >= (
-            FIRST_CLAUSE_WORDS if first else CLAUSE_WORDS
-        ):
+        if word.endswith((",", ";", ":")) and count >= lengths.at_comma:
             return match.end(1)
-        if word in JOINTS and count > (CLAUSE_WORDS if first else MAX_WORDS // 2):
+        if word in JOINTS and count > lengths.before_joint:
             return len(text[: match.start()].rstrip())
-        if count >= (MAX_FIRST_WORDS if first else MAX_WORDS):
+        leans = abbreviated or word.lower() in LEANING
+        if count >= (lengths.anywhere if leans else lengths.between_phrases):
             return match.end(1)
     return MAX_CHARACTERS if len(text) > MAX_CHARACTERS else 0

@@ -23,15 +23,21 @@ async def test_the_first_clause_is_short_and_later_ones_are_longer():
 
 
 async def test_numbers_and_titles_are_not_cut():
-    assert await clauses("Dr. Lee paid 1,250.50 euros. Fine.") == [
-        "Dr. Lee paid 1,250.50 euros.",
+    assert await clauses("Pay Dr. Lee 1,250.50 euros. Fine.") == [
+        "Pay Dr. Lee",
+        " 1,250.50 euros.",
         " Fine.",
     ]
+    assert await clauses("Go see Dr. Lee now.") == ["Go see Dr. Lee", " now."]
 
 
-async def test_a_long_opening_is_cut_where_a_speaker_would_breathe():
-    first, _ = await clauses("The old keeper climbed the stairs and lit the lamp.")
-    assert first == "The old keeper climbed the stairs"
+async def test_a_long_opening_is_cut_early_and_each_piece_covers_the_making_of_the_next():
+    text = "The keeper of the light climbed the long stairs and lit the great lamp for the boats."
+    assert await clauses(text) == [
+        "The keeper of the light",
+        " climbed the long stairs",
+        " and lit the great lamp for the boats.",
+    ]
 
 
 async def test_a_call_keeps_its_place():
