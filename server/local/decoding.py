@@ -93,7 +93,8 @@ class Decoder:
             if count >= room:
                 raise CallTooLong
         else:
-            ends = _closing(content, quotes := _quotes(content)) or quotes[-1:] or [len(content)]
+            ends = _closing(content, quotes := _quotes(content)) or quotes[-1:]
+            ends = ends or [_end_of_unclosed(content)]
         content = _unescaped(content[: ends[0]]).strip()
         self._text = before + as_json(content)
         return content
@@ -150,6 +151,12 @@ def _quotes(content: str) -> list[int]:
 
 def _closing(content: str, quotes: list[int]) -> list[int]:
     return [at for at in quotes if content.startswith(_AFTER_STRING, at + 1)]
+
+
+def _end_of_unclosed(content: str) -> int:
+    """The model may forget a string's last quote, and still close the call."""
+    text = content.rstrip()
+    return len(text) - (text.endswith(")") and text.count(")") > text.count("("))
 
 
 def _unescaped(content: str) -> str:

@@ -67,6 +67,11 @@ def test_a_quote_that_the_model_does_not_escape_does_not_cut_a_string(answer_of,
     assert answer_of(f'"{text}"', {"type": "string"}) == [Call("send_email", {"body": text})]
 
 
+@pytest.mark.parametrize("text", ["It was polite.", "It was polite (mostly)"])
+def test_a_string_that_the_model_leaves_open_does_not_take_the_calls_bracket(answer_of, text):
+    assert answer_of(f'"{text}', {"type": "string"}) == [Call("send_email", {"body": text})]
+
+
 @pytest.mark.parametrize(
     ("value", "schema"),
     [
