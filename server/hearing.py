@@ -1,9 +1,11 @@
 """Finds the edges of speech in 16 kHz audio, for a client that leaves that to the server. No I/O.
 
-It runs on the audio's clock: without silence, no utterance ends. The listening is plain webrtcvad,
-and owes nothing to the client's `vad/`, which it is used to test.
+It runs on the audio's clock: without silence, no utterance ends. Speech is what webrtcvad takes for
+it and stands above the room's noise. That owes nothing to the client's `vad/`, which it is used to
+test.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -70,6 +72,8 @@ class SpeechDetector:
         self._end_ms = max(end_ms, FRAME_MS)
         self._look_back_ms = look_back_ms
         self._utterance = bytearray()
+        # Audio may begin in mid-word, so the room counts as silent until it has been heard.
+        self._levels = deque([0.0], maxlen=REMEMBERED_MS // FRAME_MS)
         self._unframed = b""
         self._heard_ms = 0
         self._contrary_ms = 0  # The run of speech while quiet, or of silence while speaking.
@@ -100,7 +104,8 @@ class SpeechDetector:
     def _listen(self, frame: bytes) -> SpeechStart | SpeechEnd | None:
         self._heard_ms += FRAME_MS
         self._utterance += frame
-        audible = np.frombuffer(frame, "<i2").std() > _LEAST_RMS
+        self._levels.append(level := levels(frame).item())
+        audible = level > _audible_above(min(self._levels))
         contrary = (self._vad.is_speech(frame, RATE) and audible) != self.speaking
         self._contrary_ms = self._contrary_ms + FRAME_MS if contrary else 0
         if self.speaking:
