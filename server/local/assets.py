@@ -18,15 +18,19 @@ def chat_model(name: str) -> Asset:
     if folder.is_dir():
         _check_files(name, [path.name for path in folder.iterdir()])
         _check_model(name, lambda file: (folder / file).read_bytes())
-        return Asset(cache_name(folder), folder, CHAT_FILES, convert_llama.convert)
+        return _converted(cache_name(folder), folder)
     if not HUB_ID.fullmatch(name):
         raise ServerError(f"{name} is neither a folder nor a hub id. For Ollama, add a chat URL.")
-    asset = Asset(name.replace("/", "--"), name, CHAT_FILES, convert_llama.convert)
+    asset = _converted(name.replace("/", "--"), name)
     if not asset.folder.is_dir():
         files = {file.filename: file for file in asset.hub_files}
         _check_files(name, list(files))
         _check_model(name, lambda file: files[file].read())
     return asset
+
+
+def _converted(name: str, source: str | Path) -> Asset:
+    return Asset(f"{name}-{convert_llama.FORMAT}", source, CHAT_FILES, convert_llama.convert)
 
 
 def _check_files(name: str, files: list[str]) -> None:

@@ -1,6 +1,13 @@
-"""A Llama-architecture model's published weights into a 4-bit ONNX graph, without PyTorch."""
+"""A Llama-architecture model's published weights into an 8-bit ONNX graph, without PyTorch.
+
+A spoken turn waits mostly while tokens are read, and onnxruntime reads twice as fast with one scale
+for a whole row of weights as with 4-bit blocks. But a few channels are far larger than the rest,
+and would leave those no precision. So inputs and weights are both mixed by a Hadamard matrix first,
+which evens the channels out and leaves their product as it was.
+"""
 
 import json
+import math
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,8 +20,9 @@ from numpy.typing import NDArray
 
 from ...models.weights import Floats, Weights
 
-BLOCK = 32  # weights that share one scale
-SMALL_HIDDEN_SIZE = 1024  # narrower models lose too much at 4 bits, and get 8
+FORMAT = "int8"  # part of a converted folder's name: change it whenever the output changes
+MIXED_CHANNELS = 128
+SMALL_HIDDEN_SIZE = 1024  # narrower models lose too much at 7 bits, and are quick anyway
 PAGE_BYTES = 4096
 CONTRIB = "com.microsoft"
 
@@ -65,17 +73,24 @@ def convert(source: Path, target: Path) -> None:
         shutil.copyfile(source / name, target / name)
 
 
-def quantize(matrix: Floats, bits: int) -> tuple[NDArray[np.uint8], Floats]:
-    """Blocks of unsigned levels and their scales, as onnxruntime's MatMulNBits wants them."""
-    blocks = matrix.reshape(len(matrix), -1, BLOCK)
-    zero = 1 << (bits - 1)
-    # The largest weight takes the lowest level, which has no positive twin.
-    scales = np.take_along_axis(blocks, np.abs(blocks).argmax(-1)[..., None], -1) / -zero
+def hadamard(size: int) -> Floats:
+    """An orthogonal matrix whose entries differ only in sign. `size` is a power of two."""
+    matrix = np.ones((1, 1), np.float32)
+    while len(matrix) < size:
+        matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+    return matrix / np.float32(math.sqrt(size))
+
+
+def quantize(matrix: Floats, *, precise: bool) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
+    """Each row as whole levels, the scales that turn them back, and the level of zero.
+
+    Signed levels have the quickest kernel. But without VNNI, it adds pairs of products in 16 bits,
+    which leaves room for only 7 bits of a weight.
+    """
+    most, zero = (127, np.array(128, np.uint8)) if precise else (63, np.array(0, np.int8))
+    scales = np.abs(matrix).max(axis=1) / np.float32(most)
     scales[scales == 0] = 1
-    levels = np.clip(np.rint(blocks / scales) + zero, 0, 2 * zero - 1).astype(np.uint8)
-    if bits == 4:
-        levels = (levels[..., ::2] | levels[..., 1::2] << 4).astype(np.uint8)
-    return levels, scales.ravel().astype(np.float32)
+    return (np.rint(matrix / scales[:, None]) + zero).astype(zero.dtype), scales, zero
 
 
 class _Graph:
@@ -93,15 +108,16 @@ class _Graph:
     def save(self, path: Path) -> None:
         helper, types, shape = self._onnx.helper, self._onnx.TensorProto, self._shape
         cos, sin = shape.rotation(range(self._config["max_position_embeddings"]))
-        rotation = [self._constant(cos), self._constant(sin)]
+        rotation = [self._constant(table.astype(np.float16)) for table in (cos, sin)]
         embeddings = self._constant(self._weights["model.embed_tokens.weight"].astype(np.float16))
         x = self._op("Cast", self._op("Gather", embeddings, "ids"), to=types.FLOAT)
         for layer in range(shape.layers):
             x = self._op("Add", x, self._attention(x, layer, rotation))
+            if layer == shape.layers - 1:  # from here on, only the last token matters
+                x = self._op("Gather", x, self._constant(np.array([-1], np.int64)), axis=1)
             x = self._op("Add", x, self._feed_forward(x, f"model.layers.{layer}"))
-        x = self._op("Gather", x, self._constant(np.array([-1], np.int64)), axis=1)
         head = "lm_head" if "lm_head.weight" in self._weights else "model.embed_tokens"
-        logits = self._linear(self._norm(x, "model.norm"), head, bits=8)
+        logits = self._linear(self._norm(x, "model.norm"), head)
 
         value = helper.make_tensor_value_info
         caches = [f"{kind}{layer}" for layer in range(shape.layers) for kind in "kv"]
@@ -110,9 +126,9 @@ class _Graph:
             value("ids", types.INT64, [1, "new"]),
             value("last", types.INT32, [1]),
             value("total", types.INT32, []),
-            *(value(name, types.FLOAT, cache_shape) for name in caches),
+            *(value(name, types.FLOAT16, cache_shape) for name in caches),
         ]
-        outputs = [value(f"{name}.out", types.FLOAT, cache_shape) for name in caches]
+        outputs = [value(f"{name}.out", types.FLOAT16, cache_shape) for name in caches]
         self._nodes.append(helper.make_node("Identity", [logits], ["logits"]))
         outputs.insert(0, value("logits", types.FLOAT, None))
         graph = helper.make_graph(self._nodes, "llama", inputs, outputs, self._constants)
@@ -123,6 +139,7 @@ class _Graph:
         at = f"model.layers.{layer}"
         x = self._norm(x, f"{at}.input_layernorm")
         qkv = self._linear(x, *(f"{at}.self_attn.{kind}_proj" for kind in "qkv"))
+        qkv = self._op("Cast", qkv, to=self._onnx.TensorProto.FLOAT16)  # which halves the cache
         x = self._op(
             "GroupQueryAttention",
             *(qkv, "", "", f"k{layer}", f"v{layer}", "last", "total", *rotation),
@@ -132,13 +149,14 @@ class _Graph:
             kv_num_heads=self._shape.kv_heads,
             do_rotary=1,
         )
+        x = self._op("Cast", x, to=self._onnx.TensorProto.FLOAT)
         return self._linear(x, f"{at}.self_attn.o_proj")
 
     def _feed_forward(self, x: str, at: str) -> str:
         x = self._norm(x, f"{at}.post_attention_layernorm")
-        gate = self._linear(x, f"{at}.mlp.gate_proj")
-        gate = self._op("Mul", gate, self._op("Sigmoid", gate))
-        x = self._op("Mul", gate, self._linear(x, f"{at}.mlp.up_proj"))
+        both, up = self._linear(x, f"{at}.mlp.gate_proj", f"{at}.mlp.up_proj"), f"{at}.up"
+        gate = self._op("Split", both, also=(up,), axis=-1, num_outputs=2)
+        x = self._op("Mul", self._op("Mul", gate, self._op("Sigmoid", gate)), up)
         return self._linear(x, f"{at}.mlp.down_proj")
 
     def _norm(self, x: str, name: str) -> str:
@@ -146,20 +164,24 @@ class _Graph:
         epsilon = self._config["rms_norm_eps"]
         return self._op("SimplifiedLayerNormalization", x, gain, epsilon=epsilon, axis=-1)
 
-    def _linear(self, x: str, *names: str, bits: int | None = None) -> str:
-        bits = bits or (8 if self._config["hidden_size"] < SMALL_HIDDEN_SIZE else 4)
+    def _linear(self, x: str, *names: str) -> str:
+        """The products of `x` with each of the matrices, side by side."""
+        op, constant = self._op, self._constant
         matrix = np.concatenate([self._weights[f"{name}.weight"] for name in names])
-        return self._op(
-            "MatMulNBits",
-            x,
-            *map(self._constant, quantize(matrix, bits)),
-            domain=CONTRIB,
-            N=matrix.shape[0],
-            K=matrix.shape[1],
-            bits=bits,
-            block_size=BLOCK,
-            accuracy_level=4,  # multiply in 8-bit integers
-        )
+        width = matrix.shape[1]
+        mix = hadamard(math.gcd(width, MIXED_CHANNELS))
+        matrix = (matrix.reshape(-1, len(mix)) @ mix).reshape(-1, width)
+        is_small = self._config["hidden_size"] < SMALL_HIDDEN_SIZE
+        levels, scales, zero_level = quantize(matrix, precise=is_small)
+        x = op("MatMul", op("Reshape", x, constant(np.array([-1, len(mix)]))), constant(mix))
+        x = op("Reshape", x, constant(np.array([1, -1, width])))
+        # Each token has a scale of its own, so it comes out the same whatever is read with it.
+        peak = op("ReduceMax", op("Abs", x), constant(np.array([-1])))
+        peak = op("Add", peak, constant(np.array(1e-12, np.float32)))
+        step, zero = constant(np.array(1 / 127, np.float32)), constant(np.array(128, np.uint8))
+        x = op("QuantizeLinear", op("Div", x, peak), step, zero)
+        factors = x, constant(levels.T), step, constant(scales), zero, constant(zero_level)
+        return op("Mul", op("MatMulIntegerToFloat", *factors, domain=CONTRIB), peak)
 
     def _op(self, kind: str, *inputs: str, also: tuple[str, ...] = (), **attributes: Any) -> str:
         output = f"node{len(self._nodes)}"

@@ -36,8 +36,8 @@ class Cache:
         self.tokens: list[int] = []
         size = (shape.layers, 2, shape.kv_heads, CAPACITY, shape.head_size)
         # Mapped, so that only the positions in use take memory.
-        memory = mmap.mmap(-1, 4 * int(np.prod(size)), access=mmap.ACCESS_COPY)
-        self.layers = np.frombuffer(memory, np.float32).reshape(size)
+        memory = mmap.mmap(-1, 2 * int(np.prod(size)), access=mmap.ACCESS_COPY)
+        self.layers = np.frombuffer(memory, np.float16).reshape(size)
 
     def find(self, tokens: list[int]) -> tuple[int, int, int]:
         """What can be used again: a shared start, and the start and length of a later run.

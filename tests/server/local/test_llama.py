@@ -68,12 +68,12 @@ def test_the_converted_model_computes_what_the_original_does(tmp_path):
     assert error(tiny.logits(prompt), reference(tiny.weights, prompt, 2)) < 0.06
 
 
-def test_four_bit_weights_stay_within_a_step_of_the_originals():
+def test_weights_round_to_levels_whose_products_cannot_overflow():
     matrix = np.random.default_rng(0).normal(size=(4, 64)).astype(np.float32)
-    packed, scales = quantize(matrix, 4)
-    levels = np.stack([packed & 15, packed >> 4], -1).reshape(-1, 32).astype(float)
-    steps = levels - 8 - matrix.reshape(-1, 32) / scales[:, None]
-    assert np.abs(steps).max() <= 1
+    matrix[0] = 0
+    levels, scales, _ = quantize(matrix, precise=False)
+    assert np.abs(levels - matrix / scales[:, None]).max() <= 0.5
+    assert 2 * 255 * int(np.abs(levels).max()) < 2**15
 
 
 def test_a_side_conversation_does_not_cost_the_main_one_its_cache(tmp_path):
@@ -94,12 +94,13 @@ def test_a_new_connection_starts_from_the_instructions_already_read(tmp_path):
 
 
 def test_dropping_old_turns_does_not_mean_reading_the_rest_again(tmp_path):
-    # With one layer, a key depends only on its token and position, so the move must be exact.
+    # With one layer, a key depends only on its token and position, so the move must be exact, but
+    # for rounding to 16 bits again. One position too far gives an error of 0.15.
     tiny = Tiny(tmp_path, layers=1)
     instructions, old, recent = tokens(50, 0), tokens(600, 1), tokens(300, 2)
     tiny.logits(instructions + old + recent)
     prompt = instructions + recent + tokens(10, 3)
-    assert error(tiny.logits(prompt), tiny.from_scratch(prompt)) < 0.01
+    assert error(tiny.logits(prompt), tiny.from_scratch(prompt)) < 0.02
     assert tiny.steps == 1
 
 
