@@ -5,7 +5,7 @@ A small model cannot be left to choose between the two, nor to write a well-form
 model through that tool's arguments, or the model speaks and may not begin a call.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +34,7 @@ class Chat:
             with self._llama.reading(tokens) as logits:
                 logits(tokens)
 
-    def reply(self, prompt: Prompt) -> Iterator[str | Call]:
+    def reply(self, prompt: Prompt) -> Generator[str | Call]:
         if prompt.tools and (tool := self._wanted_tool(prompt)):
             yield self._call(prompt, tool)
         else:

@@ -6,7 +6,7 @@ may be longer, and can wait for a better place.
 """
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model import Call
@@ -42,22 +42,33 @@ LEANING = JOINTS | frozenset(
 )
 
 
-async def in_clauses(pieces: AsyncIterable[str | Call]) -> AsyncGenerator[str | Call]:
-    """The same text, spacing included, regrouped. Calls keep their place."""
-    text, made = "", 0
-    async for piece in pieces:
+class Clauses:
+    """Regroups the text of one reply, spacing included. Calls keep their place."""
+
+    def __init__(self) -> None:
+        self._text = ""
+        self._made = 0
+        self._in_quotes = False  # The small model likes to quote its whole reply.
+
+    def add(self, piece: str | Call) -> Iterator[str | Call]:
         if isinstance(piece, Call):
-            if text.strip():
-                yield text
-            text = ""
+            yield from self.flush()
             yield piece
-            continue
-        text = text + piece if made else (text + piece).lstrip()
-        while end := _clause_end(text, LENGTHS[min(made, len(LENGTHS) - 1)]):
-            yield text[:end]
-            text, made = text[end:], made + 1
-    if text.strip():
-        yield text.rstrip()
+            return
+        self._text = self._text + piece if self._made else (self._text + piece).lstrip()
+        while end := _clause_end(self._text, LENGTHS[min(self._made, len(LENGTHS) - 1)]):
+            yield from self._take(end)
+
+    def flush(self) -> Iterator[str]:
+        if end := len(self._text.rstrip()):
+            yield from self._take(end)
+
+    def _take(self, end: int) -> Iterator[str]:
+        clause, self._text = self._text[:end], self._text[end:]
+        self._in_quotes |= not self._made and clause.startswith('"')
+        self._made += 1
+        if clause := clause.replace('"', "") if self._in_quotes else clause:
+            yield clause
 
 
 def _clause_end(text: str, lengths: Lengths) -> int:

@@ -3,25 +3,20 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, aclosing
-from typing import Literal, Protocol, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from ..errors import ServerError
 from ..model import Call, Prompt, Speech
 from .child import Child
-from .clauses import in_clauses
+from .clauses import Clauses
 from .template import CONTEXT_TOKENS, Template
+
+if TYPE_CHECKING:
+    from .remote_chat import RemoteChat
 
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 VOICES = {"model": "ljspeech", "user": "john"}
-MAX_REPLIES = 2  # at once: each holds up to 1 GB of attention cache
-
-
-class Chat(Protocol):
-    def count_tokens(self, prompt: Prompt) -> int: ...
-
-    async def warm(self, prompt: Prompt) -> None: ...
-
-    def reply(self, prompt: Prompt) -> AsyncGenerator[str | Call]: ...
+MAX_REPLIES = 2  # at once: each holds up to 0.5 GB of attention cache
 
 
 class LocalModel:
@@ -41,7 +36,7 @@ class LocalModel:
         self._chat_model = chat_model
         self._chat_url = chat_url
         self._child = Child()
-        self._started: Chat | None = None
+        self._started: _ChildChat | _EndpointChat | None = None
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -55,7 +50,7 @@ class LocalModel:
                 from .remote_chat import RemoteChat
 
                 remote = RemoteChat(self._chat_url, self._chat_model)
-                self._started = await stack.enter_async_context(remote)
+                self._started = _EndpointChat(self._child, await stack.enter_async_context(remote))
                 await self._child.load(VOICES["model"], listen=True)
             self._stack = stack.pop_all()
         return self
@@ -82,22 +77,11 @@ class LocalModel:
     async def transcribe(self, pcm: bytes) -> str:
         return await self._child.call("transcribe", pcm)
 
-    async def reply(self, prompt: Prompt) -> AsyncGenerator[Speech | Call]:
-        async with (
-            aclosing(self._chat.reply(prompt)) as pieces,
-            aclosing(in_clauses(pieces)) as clauses,
-        ):
-            in_quotes: bool | None = None  # The small model likes to quote its whole reply.
-            async for clause in clauses:
-                if isinstance(clause, Call):
-                    yield clause
-                    continue
-                in_quotes = clause.startswith('"') if in_quotes is None else in_quotes
-                if clause := clause.replace('"', "") if in_quotes else clause:
-                    yield Speech(clause, await self._child.call("speak", clause))
+    def reply(self, prompt: Prompt) -> AsyncGenerator[Speech | Call]:
+        return self._chat.reply(prompt)
 
     @property
-    def _chat(self) -> Chat:
+    def _chat(self) -> "_ChildChat | _EndpointChat":
         if self._started is None:
             raise ServerError("The local models are not running. Use `async with LocalModel()`.")
         return self._started
@@ -128,7 +112,35 @@ class _ChildChat:
         if not self._replies.locked():
             await self._child.call("warm", prompt)
 
-    async def reply(self, prompt: Prompt) -> AsyncGenerator[str | Call]:
+    async def reply(self, prompt: Prompt) -> AsyncGenerator[Speech | Call]:
         async with self._replies, aclosing(self._child.stream("reply", prompt)) as pieces:
             async for piece in pieces:
                 yield piece
+
+
+class _EndpointChat:
+    """An endpoint's words, in the child's voice."""
+
+    def __init__(self, child: Child, remote: "RemoteChat") -> None:
+        self._child = child
+        self._remote = remote
+
+    def count_tokens(self, prompt: Prompt) -> int:
+        return self._remote.count_tokens(prompt)
+
+    async def warm(self, prompt: Prompt) -> None:
+        """The endpoint looks after its own cache."""
+
+    async def reply(self, prompt: Prompt) -> AsyncGenerator[Speech | Call]:
+        clauses = Clauses()
+        async with aclosing(self._remote.reply(prompt)) as pieces:
+            async for piece in pieces:
+                for part in clauses.add(piece):
+                    yield await self._voiced(part)
+        for part in clauses.flush():
+            yield await self._voiced(part)
+
+    async def _voiced(self, part: str | Call) -> Speech | Call:
+        if isinstance(part, Call):
+            return part
+        return Speech(part, await self._child.call("speak", part))

@@ -67,9 +67,6 @@ class RemoteChat:
         """An estimate: the endpoint's tokenizer is out of reach."""
         return len(json.dumps([_messages(prompt), _tools(prompt)])) // BYTES_A_TOKEN
 
-    async def warm(self, prompt: Prompt) -> None:
-        """The endpoint looks after its own cache."""
-
     async def reply(self, prompt: Prompt) -> AsyncGenerator[str | Call]:
         body = {"model": self._model, "messages": _messages(prompt), "max_tokens": MAX_TOKENS}
         body |= {"stream": True} | ({"tools": _tools(prompt)} if prompt.tools else {})

@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, BinaryIO
@@ -24,9 +24,10 @@ from ...models.errors import ModelError
 from ...models.voice import Voice
 from ...models.voice import asset as voice_asset
 from ..errors import ServerError
-from ..model import Call, Prompt
+from ..model import Call, Prompt, Speech
 from . import assets
 from .child import HEADER_BYTES, frame
+from .clauses import Clauses
 from .scheduler import Cancelled, Job, Scheduler
 
 # Half of the logical processors: the rest are hyperthreads, slow cores or the application's.
@@ -70,8 +71,16 @@ class Models:
     def warm(self, prompt: Prompt) -> Iterator[None]:
         yield self._chat.warm(prompt)
 
-    def reply(self, prompt: Prompt) -> Iterator[str | Call]:
-        return self._chat.reply(prompt)
+    def reply(self, prompt: Prompt) -> Iterator[Speech | Call]:
+        """Each clause is spoken here, or the next token would be under way before it could be."""
+        clauses = Clauses()
+        with closing(self._chat.reply(prompt)) as pieces:
+            for piece in pieces:
+                yield from map(self._voiced, clauses.add(piece))
+        yield from map(self._voiced, clauses.flush())
+
+    def _voiced(self, part: str | Call) -> Speech | Call:
+        return part if isinstance(part, Call) else Speech(part, next(self.speak(part)))
 
 
 class Worker:
