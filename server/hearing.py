@@ -25,7 +25,7 @@ _MAX_UTTERANCE_BYTES = MAX_UTTERANCE_SECONDS * 1000 * BYTES_PER_MS
 _LEAST_RMS = 40  # -58 dBFS. After digital silence, webrtcvad takes the faintest hiss for speech.
 _ABOVE_NOISE = 2.5  # 8 dB
 _BELOW_VOICE = 10  # 20 dB
-_PAUSE_FRAMES = 8  # longer than the hush within a word
+_PAUSE_FRAMES = 6  # longer than the hush within a word
 
 
 @dataclass(frozen=True, slots=True)
