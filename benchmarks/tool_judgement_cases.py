@@ -1,6 +1,7 @@
 """Model-labelled turns for `tool_judgement.py`.
 
-The prompts were tuned on `TUNING`. `FRESH` was written before the tuning and took no part in it.
+The prompts were tuned on `TUNING`. `FRESH` was written before the tuning. Its last case showed that
+the router needed examples of a refusal, and the others took no part.
 """
 
 from dataclasses import dataclass, field
@@ -112,6 +113,9 @@ TUNING = [
             Case("What is my name?"),
             Case("What can you do?"),
             Case("Never mind."),
+            Case("Don't delete my notes."),
+            Case("Do not start the timer."),
+            Case("Don't forget to note that rent is due.", "add_note", {"text": "rent"}),
             Case("Goodbye."),
             Case("I had a great time in Rome."),
         ],

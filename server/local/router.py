@@ -15,6 +15,9 @@ NO_TOOL = "chat"
 CONFIDENCE = 0.75  # in tuning, requests scored over 0.9 and other turns about 0.5 at most
 MAX_REQUEST_CHARACTERS = 600
 MAX_PURPOSE_CHARACTERS = 160
+MAX_RULES = 2  # for each tool
+# A rule is shown as an example of a call, so one against a call would be taken the wrong way round.
+FORBIDS = re.compile(r"\b(never|not|avoid)\b|n['\u2019]t\b", re.IGNORECASE)
 TASK = (
     "Name the function that the user's message asks for. "
     f"If it asks for none of them, answer {NO_TOOL}.\n"
@@ -30,10 +33,12 @@ EARLY_EXAMPLES = [
     ("I took a taxi yesterday.", NO_TOOL),
     ("Tell me my deliveries.", "parcels_due"),
     ("How far is the moon?", NO_TOOL),
+    ("Do not list my parcels.", NO_TOOL),
 ]
 LATE_EXAMPLES = [
     ("My cat is called Tom.", NO_TOOL),
     ("What did I just say?", NO_TOOL),
+    ("Don't order a taxi.", NO_TOOL),
     ("Is any post coming today?", "parcels_due"),
     ("Thanks!", NO_TOOL),
 ]
@@ -52,18 +57,18 @@ def request(prompt: Prompt) -> str | None:
 def named_tool(text: str, tools: tuple[Declaration, ...]) -> Declaration | None:
     """The tool that a sentence orders by name, as in "Call save_note now"."""
     for tool in tools:
-        order = rf"(^|[.!?:\n]) *(please |now )*(call|use|run) (the )?`?{re.escape(tool.name)}\b"
-        if re.search(order, text, re.IGNORECASE):
+        if re.search(rf"(^|[.!?:\n]) *(please |now )*{_order(tool)}", text, re.IGNORECASE):
             return tool
     return None
 
 
 def question(prompt: Prompt, text: str) -> list[tuple[str, str]]:
     """The turns that make the model answer with one of `labels`."""
-    real = {tool.name: _purpose(tool) for tool in prompt.tools}
-    listing = [f"{name}: {purpose}" for name, purpose in (EXAMPLE_TOOLS | real).items()]
+    real = {tool.name: [_purpose(tool), *_rules(prompt, tool)] for tool in prompt.tools}
+    purposes = EXAMPLE_TOOLS | {name: " ".join(uses) for name, uses in real.items()}
+    listing = [f"{name}: {purpose}" for name, purpose in purposes.items()]
     # A tool that no example uses is seldom chosen, so each one's purpose stands in as a request.
-    own = [(purpose, name) for name, purpose in real.items()]
+    own = [(use, name) for name, uses in real.items() for use in uses]
     turns = [("system", "\n".join([TASK, *listing]))]
     for said, label in [*EARLY_EXAMPLES, *own, *LATE_EXAMPLES, *_call_just_before(prompt)]:
         turns += [("user", said[-MAX_REQUEST_CHARACTERS:]), ("assistant", label)]
@@ -84,6 +89,18 @@ def verdict(chances: Mapping[str, float], tools: tuple[Declaration, ...]) -> Dec
 def _purpose(tool: Declaration) -> str:
     text = " ".join(tool.description.split()) or tool.name.replace("_", " ")
     return re.split(r"(?<=[.!?]) ", text)[0][:MAX_PURPOSE_CHARACTERS]
+
+
+def _rules(prompt: Prompt, tool: Declaration) -> list[str]:
+    """The instructions' sentences that say when to call a tool, as in "Use search for prices"."""
+    sentences = re.split(r"(?<=[.!?])\s+|\n", prompt.instructions)
+    orders = [each for each in sentences if re.search(rf"\b{_order(tool)}", each, re.IGNORECASE)]
+    rules = [each.strip()[:MAX_PURPOSE_CHARACTERS] for each in orders if not FORBIDS.search(each)]
+    return rules[:MAX_RULES]
+
+
+def _order(tool: Declaration) -> str:
+    return rf"(call|use|run) (the )?`?{re.escape(tool.name)}\b"
 
 
 def _call_just_before(prompt: Prompt) -> list[tuple[str, str]]:

@@ -77,3 +77,11 @@ def test_a_follow_up_is_judged_beside_the_call_before_it():
         ("assistant", "add"),
         ("user", "And 5?"),
     ]
+
+
+def test_instructions_that_say_when_to_call_a_tool_reach_the_router():
+    rule = "For a bill's total, use add."
+    instructions = f"Be kind, and add a joke. {rule}\nNever call add for dates."
+    turns = router.question(Prompt(instructions, (ADD,), ()), "What do I owe?")
+    assert turns[turns.index(("user", rule)) + 1] == ("assistant", "add")
+    assert not any("joke" in text or "dates" in text for _, text in turns)
