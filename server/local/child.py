@@ -26,6 +26,11 @@ ASK_ABOVE_BYTES = 500_000_000
 ANSWER_SECONDS = 600.0  # only a wedged process is silent for this long
 EXIT_SECONDS = 2.0
 HEADER_BYTES = 4
+ENVIRONMENT = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MALLOC_ARENA_MAX": "1",  # or glibc keeps what each job's thread has freed in a heap of its own
+}
 
 
 def frame(message: object) -> bytes:
@@ -54,7 +59,7 @@ class Child:
             *(sys.executable, "-P", "-m", f"{__package__}.worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"},
+            env=os.environ | ENVIRONMENT,
             # Ctrl-C is the parent's to handle. The child ends when its pipe closes.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
