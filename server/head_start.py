@@ -17,6 +17,8 @@ from .connection import Link
 from .hearing import BYTES_PER_MS, FRAME_BYTES, REMEMBERED_MS, levels, pause_level
 from .model import Call, Entry, Model, Prompt, Said, Speech, WorksAhead
 
+# Each draft transcribes from the start, which would keep the processor busy through a long speech.
+_MAX_DRAFTED_BYTES = 30_000 * BYTES_PER_MS
 # Resampling a longer sound rounds a little differently, and changes what was the last frame.
 _ROUNDING = 2
 
@@ -30,6 +32,7 @@ class HeadStart:
         self._ahead = model if isinstance(model, WorksAhead) else None
         self._warming: asyncio.Task[None] | None = None
         self._recent = bytearray()
+        self._heard_bytes = 0
         self._draft: _Draft | None = None
         """Of the utterance that is still open."""
         self._confirmed: _Draft | None = None
@@ -63,11 +66,14 @@ class HeadStart:
         if not self._ahead:
             return
         self._recent += pcm
+        self._heard_bytes += len(pcm)
         if self._draft and not self._draft.is_silent(self._recent[-len(pcm) - FRAME_BYTES :]):
             self._draft.abandon()
             self._draft = None
         del self._recent[: -REMEMBERED_MS * BYTES_PER_MS]
-        if not self._draft and (level := pause_level(self._recent)):
+        if self._draft or self._heard_bytes > _MAX_DRAFTED_BYTES:
+            return
+        if level := pause_level(self._recent):
             self._take_confirmed(None)
             self._draft = draft = _Draft(utterance(), level, self._link, self._model)
             if self._ahead.drafts_replies and (before := prompt()) and self._fits(before):
@@ -76,6 +82,7 @@ class HeadStart:
     async def transcribe(self, pcm: bytes) -> str:
         draft, self._draft = self._draft, None
         self._recent.clear()
+        self._heard_bytes = 0
         self._take_confirmed(None)
         if draft and draft.covers(pcm):
             self._confirmed = draft

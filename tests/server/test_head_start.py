@@ -192,6 +192,14 @@ async def test_a_model_that_charges_for_replies_only_transcribes_ahead(model, co
     assert len(model.asked) == 1
 
 
+async def test_a_long_speech_is_not_transcribed_again_at_each_pause(model, connect):
+    async with connect("gemini") as (user, _):
+        await user.say(silence(30), step=30 * RATE)
+        await user.say(YES, PAUSE, YES, PAUSE)
+        assert await user.answer() == "2 sounds"
+    assert model.heard == ["2 sounds"]
+
+
 async def test_the_model_reads_its_own_reply_before_the_next_turn(model, connect, protocol):
     async with connect(protocol) as (user, _):
         await model.warmed.get()
