@@ -66,6 +66,7 @@ class Connection:
 
     @property
     def open(self) -> bool:
+        """Whether neither side has begun to close it."""
         return self._socket.state is State.OPEN and not (
             self._closing or self._socket.transport.is_closing()
         )

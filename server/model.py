@@ -11,18 +11,24 @@ from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 @dataclass(frozen=True, slots=True)
 class Said:
+    """Words of the user or the model, in the history."""
+
     role: Literal["user", "model"]
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """A call of a tool by the model, in a script or in the history."""
+
     name: str
     args: Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """What the client answered to a call."""
+
     name: str
     response: Mapping[str, Any]
 
@@ -32,6 +38,8 @@ Entry: TypeAlias = Said | Call | Result
 
 @dataclass(frozen=True, slots=True)
 class Declaration:
+    """A tool, as the client has described it to the model."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]

@@ -24,7 +24,7 @@ from ..errors import ServerError
 EXTRA = ("ctranslate2", "httpx2", "huggingface_hub", "onnx", "onnxruntime", "piper", "tokenizers")
 ASK_ABOVE_BYTES = 500_000_000
 ANSWER_SECONDS = 600.0  # only a wedged process is silent for this long
-EXIT_SECONDS = 2.0
+EXIT_SECONDS = 0.5  # then it is killed, which harms no download or conversion
 HEADER_BYTES = 4
 ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
@@ -51,8 +51,9 @@ class Child:
     async def __aenter__(self) -> Self:
         if not all(map(find_spec, EXTRA)):
             raise ServerError(
-                "The local models need the `local` extra. In Antiphon's folder, run: "
-                'pip install ".[local]"'
+                "The local models need an extra. Run: pip install '.[local]' (or"
+                " 'antiphon[local] @ git+URL'). Or talk to a service, with GEMINI_API_KEY or"
+                " OPENAI_API_KEY."
             )
         self._process = await asyncio.create_subprocess_exec(
             # -P keeps the application's folder, and so its modules, off the import path.

@@ -46,7 +46,7 @@ class Models:
     def plan(self, voice: str, listen: bool, chat: str | None) -> Iterator[int]:
         self._assets = {"voice": voice_asset(voice)}
         if listen:
-            self._assets["whisper"] = whisper.asset("openai/whisper-base")
+            self._assets["whisper"] = whisper.asset(assets.RECOGNISER)
         if chat:
             self._assets["chat"] = assets.chat_model(chat)
         yield sum(asset.download_bytes() for asset in self._assets.values())
@@ -141,7 +141,7 @@ def _read_requests(pipe: BinaryIO, requests: SimpleQueue[Any]) -> None:
     with suppress(EOFError, pickle.UnpicklingError):
         while header := pipe.read(HEADER_BYTES):
             requests.put(pickle.loads(pipe.read(int.from_bytes(header))))
-    _thread.interrupt_main(signal.SIGTERM)  # lets a download remove its partial file
+    _thread.interrupt_main(signal.SIGTERM)  # lets a conversion tidy up
     requests.put(None)
     time.sleep(CLEAN_UP_SECONDS)
     os._exit(0)
