@@ -10,6 +10,7 @@ import logging
 import re
 import socket
 import ssl
+import threading
 from collections import deque
 from collections.abc import AsyncGenerator
 from typing import Any, cast
@@ -33,9 +34,9 @@ from .tap import Tap
 PING_INTERVAL = 5.0
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_UNSENT_BYTES = 64 * 2**20
-TLS_READ_BYTES = 2**14
 CLOSE_TIMEOUT = 1.0
 _PING = b"there?"
+_this_thread = threading.local()
 
 
 def send_at_once(transport: asyncio.BaseTransport) -> None:
@@ -44,12 +45,15 @@ def send_at_once(transport: asyncio.BaseTransport) -> None:
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def shrink_read_buffer(transport: asyncio.BaseTransport) -> None:
-    """asyncio gives each TLS connection 256 kB, half of a session's memory, and has no option."""
+def share_read_buffer(transport: asyncio.BaseTransport) -> None:
+    """asyncio gives each TLS connection 256 kB to read into, almost half of a session's memory.
+
+    It empties that buffer in the step that fills it, so one does for a whole thread.
+    """
     tls: Any = getattr(transport, "_ssl_protocol", None)
     if hasattr(tls, "_ssl_buffer_view"):  # not with another loop, such as uvloop
-        tls.max_size, tls._ssl_buffer = TLS_READ_BYTES, bytearray(TLS_READ_BYTES)
-        tls._ssl_buffer_view = memoryview(tls._ssl_buffer)
+        own = tls._ssl_buffer, tls._ssl_buffer_view
+        tls._ssl_buffer, tls._ssl_buffer_view = vars(_this_thread).setdefault("read_buffer", own)
 
 
 class _Connection(ClientConnection):
@@ -58,7 +62,7 @@ class _Connection(ClientConnection):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         send_at_once(transport)  # a SOCKS proxy's is such a socket
-        shrink_read_buffer(transport)
+        share_read_buffer(transport)
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:

@@ -160,18 +160,24 @@ async def test_a_proxy_and_an_authority_from_the_environment_are_honoured(monkey
     assert asked == [[b"CONNECT", f"127.0.0.1:{peer.port}".encode()]] * 2
 
 
-async def test_a_frame_far_larger_than_the_tls_read_buffer_arrives_whole():
+async def test_sessions_that_share_a_tls_read_buffer_each_get_their_own_frames_whole():
     authority, trust = trustme.CA(), ssl.create_default_context()
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.configure_trust(trust)
-    async with listening(ssl=context) as peer:
-        endpoint = Endpoint(peer.url.replace("ws", "wss"), proxy=None, ssl=trust)
-        async with connect(MANUAL, endpoint) as session:
-            await session.send_text("Hum.")
-            await peer.wire.send(audio(20))
-            sound = await anext(event async for event in session if event.type == "model_audio")
-    assert sound.pcm == hum(20)
+
+    async def heard_at(level):
+        async with listening(ssl=context) as peer:
+            endpoint = Endpoint(peer.url.replace("ws", "wss"), proxy=None, ssl=trust)
+            async with connect(MANUAL, endpoint) as session:
+                await session.send_text("Hum.")
+                await both.wait()
+                await peer.wire.send(audio(20, level))
+                return await anext(e.pcm async for e in session if e.type == "model_audio")
+
+    both = asyncio.Barrier(2)
+    heard = await asyncio.gather(heard_at(1000), heard_at(2000))
+    assert heard == [hum(20, level=1000), hum(20, level=2000)]
 
 
 @on_virtual_time
