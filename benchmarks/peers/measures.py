@@ -14,7 +14,7 @@ MESSAGES = 10_000
 TOOL_CALLS = 20
 PIPELINES = ("livekit", "pipecat")
 """These take async tools only, and hold far fewer sessions."""
-CONNECTING = 30
+CONNECTING = 20
 """Seconds after which a client that has not got all its sessions going is overloaded."""
 TURN_SECONDS = 4
 SESSIONS = 20

@@ -76,7 +76,20 @@ _VOICE_STARTED = {
 }
 
 
+def _spaced(pattern: bytes) -> re.Pattern[bytes]:
+    return re.compile(pattern.replace(b" ", rb"[ \n]*"))
+
+
+_BEFORE_AUDIO = _spaced(
+    rb'{ "serverContent": { "modelTurn": { (?:"role": "model", )?"parts": \[ {'
+    rb' "inlineData": { "mimeType": "audio/pcm[;=\w]*", "data": "'
+)
+_AFTER_AUDIO = _spaced(rb'" } } ](?:, "role": "model")? } } } ')
+
+
 def decode(frame: bytes | str) -> list[ServerMessage]:
+    if type(frame) is bytes and (pcm := _audio_alone(frame)):
+        return [ReplyAudio(pcm)]
     try:
         parsed = orjson.loads(frame)
     except orjson.JSONDecodeError:
@@ -89,10 +102,21 @@ def decode(frame: bytes | str) -> list[ServerMessage]:
     for part in _objects(_object(content, "modelTurn"), "parts"):
         if piece := _part(part):
             found.append(piece)
-    # Nearly every frame is audio alone, and is spared the search for everything else.
-    if found and len(message) == len(content) == 1:
-        return found
     return [*_before_parts(message, content), *found, *_after_parts(message, content)]
+
+
+def _audio_alone(frame: bytes) -> bytes | None:
+    """Nearly every frame has this one shape, and need not be parsed."""
+    if not (before := _BEFORE_AUDIO.match(frame)):
+        return None
+    end = frame.find(b'"', start := before.end())
+    if not _AFTER_AUDIO.fullmatch(frame, end):
+        return None
+    try:
+        pcm = pybase64.b64decode(frame[start:end], validate=True)
+    except ValueError:
+        return None
+    return None if len(pcm) & 1 else pcm
 
 
 def _part(part: _Object) -> ServerMessage | None:

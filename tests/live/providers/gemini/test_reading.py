@@ -134,3 +134,20 @@ async def test_a_control_token_is_taken_out_wherever_it_is_split(token):
             pieces = words(f"Hello{token[:cut]}"), words(f"{token[cut:]} there.")
             await peer.send(*pieces, audio(), GENERATED, COMPLETE)
         assert [turn.text for turn in peer.turns] == ["Hello there."] * (len(token) - 1)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("data", ["AQIDBA==", "AQID", "", "A/8=", "not base64", 'AQI="}'])
+@pytest.mark.parametrize("beside", [{}, {"turnComplete": True}])
+@pytest.mark.parametrize("role", [{}, {"role": "model"}])
+def test_a_frame_of_audio_alone_reads_the_same_unparsed(role, beside, data, indent):
+    """Only bytes take the short way."""
+    parts = {"parts": [{"inlineData": {"mimeType": "audio/pcm;rate=24000", "data": data}}]}
+    for turn in role | parts, parts | role:
+        frame = json.dumps({"serverContent": {"modelTurn": turn, **beside}}, indent=indent)
+        for spelling in frame, frame.replace("A/8", r"A\/8"):
+            assert decode(spelling.encode()) == decode(spelling)
+        with pytest.raises(UnreadableFrame):
+            decode(frame.encode()[:-1])
+        usual = not beside and data in ("AQIDBA==", "A/8=")
+        assert bool(messages._audio_alone(frame.encode())) == usual
