@@ -63,6 +63,7 @@ INTERNAL = {
 """What only Antiphon's own parts use of each other, by class."""
 TYPES = {
     "Connecting": "AbstractAsyncContextManager[Session] & Awaitable[Session]",
+    "Helper": "Callable[[CallRecord], Literal[True] | Verdict]",
     "_Decorator": "Callable[[Callable[P, R]], Tool[P, R]]",
     "Connection.path": "str",
     "SimulatedCarrier.call_id": "str",

@@ -26,7 +26,7 @@ from .progress import Progress, amount, say
 if TYPE_CHECKING:
     from .hub import HubFile
 
-FORMAT = "v1"  # change it whenever a converter's output changes
+FORMAT = "v1"  # A change refetches every model. One converter's version goes in its asset's name.
 HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
@@ -94,6 +94,8 @@ class Asset:
         if not (files := self._wanted()):
             return
         self._downloads.mkdir(parents=True, exist_ok=True)
+        for older in set(self._downloads.parent.iterdir()) - {self._downloads}:
+            shutil.rmtree(older, ignore_errors=True)
         total, missing = sum(file.size for file in files), self.download_bytes()
         if (free := shutil.disk_usage(self._downloads).free) < missing:
             raise self._no_room(f"has {amount(free)} free, and {amount(missing)} are to come")

@@ -27,6 +27,7 @@ from .errors import ModelError, is_disk_full
 from .progress import say
 
 # A break loses the chunk that was arriving, and progress moves by chunks. The default is 10 MB.
+# The client has only this one setting for the whole process. Smaller chunks harm no other download.
 constants.DOWNLOAD_CHUNK_SIZE = 256 * 1024
 
 

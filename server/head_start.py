@@ -79,17 +79,18 @@ class HeadStart:
             if self._ahead.drafts_replies and (before := prompt()) and self._fits(before):
                 draft.answering = self._link.spawn(self._answer(draft, before))
 
-    async def transcribe(self, pcm: bytes) -> str:
-        draft, self._draft = self._draft, None
+    def forget_utterance(self) -> None:
+        if self._draft:
+            self._draft.abandon()
+        self._draft, self._heard_bytes = None, 0
         self._recent.clear()
-        self._heard_bytes = 0
+
+    async def transcribe(self, pcm: bytes) -> str:
         self._take_confirmed(None)
-        if draft and draft.covers(pcm):
-            self._confirmed = draft
-            return await draft.words
-        if draft:
-            draft.abandon()
-        return await self._model.transcribe(pcm)
+        if self._draft and self._draft.covers(pcm):
+            self._confirmed, self._draft = self._draft, None
+        self.forget_utterance()
+        return await (self._confirmed.words if self._confirmed else self._model.transcribe(pcm))
 
     async def reply(self, prompt: Prompt) -> AsyncGenerator[Speech | Call]:
         draft = self._take_confirmed(prompt)

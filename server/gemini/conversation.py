@@ -115,7 +115,8 @@ class Conversation:
             self._add([Said("user", text)], reply=True)
 
     async def _on_utterance(self, utterance: Ended) -> None:
-        swallowed = self._swallowed()
+        if swallowed := self._swallowed():
+            self._model.forget_utterance()
         self._transcribing = True
         text = "" if swallowed else await self._model.transcribe(utterance.pcm)
         self._transcribing = False

@@ -68,6 +68,7 @@ class Conversation:
                 self._commit(self._buffer.commit())
             case "input_audio_buffer.clear":
                 self._buffer.clear()
+                self._model.forget_utterance()
                 self._send("input_audio_buffer.cleared")
             case "session.update":
                 self._update(sent["session"])

@@ -110,6 +110,13 @@ def test_half_of_an_older_revision_is_not_resumed(hub):
     assert hub.starts == [0]
 
 
+def test_half_of_an_older_revision_takes_no_room_from_the_new(hub):
+    break_off(hub)
+    hub.commit = "b" * 40
+    (newer := asset()).download()
+    assert [each.name for each in newer.folder.parent.glob("*.download/*")] == [hub.commit]
+
+
 def test_a_damaged_file_is_never_converted_and_is_fetched_anew(hub):
     break_off(hub)
     hub.damages = True

@@ -135,6 +135,15 @@ async def test_a_turn_is_answered_in_its_pause_and_sent_at_its_end(
     assert len(model.heard) == len(model.asked) == 1
 
 
+async def test_speech_that_was_cleared_costs_the_next_turn_no_head_start(model, connect):
+    async with connect("openai") as (user, _):
+        await user.say(silence(30), step=RATE)
+        await user.client.send("input_audio_buffer.clear")
+        await user.say(silence(0.2), YES, PAUSE)
+        await model.replied.get()
+        assert await user.answer() == "1 sounds"
+
+
 async def test_a_user_who_goes_on_is_answered_for_the_whole_turn(model, connect, protocol, detects):
     async with connect(protocol, detects) as (user, _):
         await user.say(silence(0.2), YES, PAUSE)
