@@ -38,7 +38,7 @@ INTERNAL = {
     "FileAudio": "is_recorded",
     "LineError": "__init__",
     "LinkError": "__init__",
-    "LocalModel": "context_tokens count_tokens warm transcribe reply",
+    "LocalModel": "context_tokens drafts_replies count_tokens warm transcribe reply",
     "Phase": "can_transition_to",
     "PhoneAudio": "show attend part end",
     "Playback": (

@@ -1,7 +1,7 @@
 """python -m benchmarks.phone [MEASURE...]: phone calls with real speech, through the gateway.
 
 The measures are `antiphon`, `echo_off`, `turns`, `workers`, `pipecat`, `delay` and `soak`. With
-none named it runs them all, in about twenty minutes, and rewrites their figures in the manual.
+none named it runs them all, in about half an hour, and rewrites their figures in the manual.
 """
 
 import asyncio
