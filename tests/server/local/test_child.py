@@ -47,7 +47,7 @@ def workers():
 
 async def test_a_missing_extra_names_the_command_that_fixes_it(monkeypatch):
     monkeypatch.setattr(child, "EXTRA", ("not_installed",))
-    with pytest.raises(ServerError, match=r'pip install "\.\[local\]"'):
+    with pytest.raises(ServerError, match=r"pip install '\.\[local\]'.*GEMINI_API_KEY"):
         await LocalModel().__aenter__()
 
 
