@@ -56,7 +56,11 @@ class Received:
 
     def discarded(self, end: float) -> Iterator[Span]:
         """Once the pieces have been read. Each ends early where another reply takes the lane."""
-        starts = sorted(slot.played[0][0] for slot in self._story.playback.slots if slot.played)
+        first_starts: dict[object, float] = {}
+        for slot in self._story.playback.slots:
+            if slot.played:
+                first_starts.setdefault(slot.run, slot.played[0][0])
+        starts = sorted(first_starts.values())
         for at, seconds in self._discarded:
             following = bisect_right(starts, at - _ROUNDING)
             until = min(at + seconds, end, *starts[following : following + 1])

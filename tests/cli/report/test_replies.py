@@ -128,6 +128,17 @@ async def test_a_turn_without_a_reply_says_why(protocol, tmp_path, read):
 
 
 @on_virtual_time
+async def test_a_piece_that_had_just_begun_does_not_hide_what_a_cut_discards(tmp_path, read):
+    async with calling("openai", record=tmp_path) as line:
+        line.server.say(Speech("Three.", level(3, 0.25)))
+        await line.session.send_text("First")
+        await asyncio.sleep(2.001)
+        await line.session.interrupt()
+        await asyncio.sleep(2)
+    assert np.round(read(tmp_path).spans("discarded"), 1).tolist() == [[2, 3]]
+
+
+@on_virtual_time
 async def test_a_raw_sessions_lane_has_only_what_was_to_be_played(protocol, tmp_path, read):
     async with calling(protocol, record=tmp_path) as line:
         line.server.say(Speech("One two.", level(4, 0.5)), after(2.5), Speech("Go.", level(2, 0.5)))
